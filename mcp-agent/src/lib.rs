@@ -1,0 +1,1 @@
+//! An agent that answers through MCP servers, as a library and a command line.

@@ -1,0 +1,1 @@
+//! An MCP client for servers of every revision, over stdio, HTTP and WebSocket.

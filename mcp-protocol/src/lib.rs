@@ -1,0 +1,1 @@
+//! Model Context Protocol messages, typed and raw, for every revision.

@@ -1,0 +1,1 @@
+//! Serve MCP tools, resources and prompts over stdio, HTTP and WebSocket.

@@ -1,0 +1,1 @@
+//! An MCP server for descriptive statistics.

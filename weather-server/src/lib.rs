@@ -1,0 +1,1 @@
+//! An MCP server for weather forecasts from Open-Meteo.
