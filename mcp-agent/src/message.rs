@@ -1,0 +1,91 @@
+//! The messages of a conversation, in no provider's shape.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// One entry of a conversation. An assistant's message with calls is always followed by their results.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// What the user said or attached.
+    User(Vec<Part>),
+    /// What the model said, and the tools that it called.
+    Assistant(Assistant),
+    /// One result for each call of the message before, in the calls' order.
+    Results(Vec<ToolResult>),
+}
+
+impl Message {
+    /// A user's message of plain text.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User(vec![Part::Text(text.into())])
+    }
+}
+
+/// A piece of input for a model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// Plain text.
+    Text(String),
+    /// A JPEG, PNG, GIF or WebP image.
+    Image {
+        /// Its media type, such as `image/png`.
+        media_type: String,
+        /// Its bytes in Base64.
+        data: String,
+    },
+}
+
+/// Joins parts as lines of text, with a note in place of each image.
+pub fn text_of(parts: &[Part]) -> String {
+    let lines = parts.iter().map(|part| match part {
+        Part::Text(text) => text.as_str(),
+        Part::Image { .. } => "[an image]",
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// What a model said in one turn.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Assistant {
+    /// The text meant for the user.
+    pub text: String,
+    /// The tools to call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// The same turn as its provider sent it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+}
+
+/// A turn in its provider's own shape, with the signed reasoning that the provider wants back unchanged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Native {
+    /// The [name](crate::Model::name) of the model that wrote it. Any other model gets the neutral form.
+    pub model: String,
+    /// The provider's blocks, items or message.
+    pub items: Vec<Box<RawValue>>,
+}
+
+/// A model's request to call a tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Pairs the call with its result. The agent replaces one that is empty or already used.
+    pub id: String,
+    /// The tool's name as it was offered.
+    pub name: String,
+    /// The arguments as the model wrote them, which may not be valid JSON.
+    pub arguments: String,
+}
+
+/// What a call gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolResult {
+    /// The id of the call.
+    pub call_id: String,
+    /// The result, or what went wrong.
+    pub content: Vec<Part>,
+    /// Whether the call failed or was refused.
+    pub is_error: bool,
+}

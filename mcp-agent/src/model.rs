@@ -1,0 +1,183 @@
+//! What the agent needs from a language model.
+
+use std::{fmt, ops::AddAssign, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::message::{Assistant, Message};
+
+/// A language model that can call tools.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// The name by which a user chooses it, such as `anthropic:claude-sonnet-5-6`.
+    fn name(&self) -> &str;
+
+    /// How much it can take in.
+    fn capacity(&self) -> Capacity {
+        Capacity::default()
+    }
+
+    /// Writes the next turn, and reports it to `deltas` as it grows. Dropping the future stops the work.
+    async fn reply(&self, prompt: Prompt<'_>, deltas: Deltas) -> Result<Reply, ModelError>;
+}
+
+/// How much a model can take in.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    /// The tokens of one prompt. A conversation that nears them is compacted.
+    pub context_tokens: usize,
+    /// The tools of one prompt.
+    pub max_tools: usize,
+    /// Whether extras distract it. If so it gets neither the servers' instructions nor the tools for resources.
+    pub small: bool,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self { context_tokens: 128_000, max_tools: usize::MAX, small: false }
+    }
+}
+
+/// Everything that a model sees for one turn.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Prompt<'a> {
+    /// The standing instructions; may be empty.
+    pub system: &'a str,
+    /// The conversation so far.
+    pub messages: &'a [Message],
+    /// The tools that it may call.
+    pub tools: &'a [ToolSpec],
+    /// The most tokens to write, if not the model's default.
+    pub max_tokens: Option<u32>,
+}
+
+/// A tool as a model sees it.
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    /// A name of at most 64 letters, digits, `_` and `-`.
+    pub name: String,
+    /// What the tool does; may be empty.
+    pub description: String,
+    schema: Box<RawValue>,
+}
+
+impl ToolSpec {
+    /// A tool whose arguments follow `schema`, an object schema with `properties`.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, schema: &serde_json::Value) -> Self {
+        let schema = serde_json::value::to_raw_value(schema).expect("a JSON value can be written");
+        Self { name: name.into(), description: description.into(), schema }
+    }
+
+    /// The JSON Schema of its arguments, as compact JSON text.
+    pub fn schema(&self) -> &str {
+        self.schema.get()
+    }
+}
+
+/// A model's finished turn.
+#[derive(Clone, Debug)]
+pub struct Reply {
+    /// What it said.
+    pub message: Assistant,
+    /// Why it stopped.
+    pub stop: Stop,
+    /// What the turn cost.
+    pub usage: Usage,
+}
+
+/// Why a model stopped writing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// It has answered.
+    Done,
+    /// It waits for the results of its calls. No other reason runs them.
+    Calls,
+    /// It wants to be asked again, to go on.
+    Paused,
+    /// It ran into the named limit.
+    Truncated(String),
+    /// It declined, for the given reason.
+    Refused(String),
+    /// The provider gave a reason that is not known here.
+    Other(String),
+}
+
+/// Tokens used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// All tokens read, cached ones included.
+    pub input_tokens: u64,
+    /// The tokens read that came from a cache.
+    pub cached_tokens: u64,
+    /// All tokens written, reasoning included.
+    pub output_tokens: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}
+
+/// News of a turn that is being written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Delta {
+    /// More of the text for the user.
+    Text(String),
+    /// More of the model's reasoning.
+    Thinking(String),
+    /// The request failed, and will be sent again.
+    Retry {
+        /// What went wrong.
+        cause: String,
+        /// The wait before the next attempt.
+        after: Duration,
+    },
+}
+
+/// Where a model reports its [`Delta`]s, from any thread. The default discards them.
+#[derive(Clone, Default)]
+pub struct Deltas(Option<Arc<dyn Fn(Delta) + Send + Sync>>);
+
+impl Deltas {
+    /// Hands each delta to `receive`, which must not block.
+    pub fn new(receive: impl Fn(Delta) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(receive)))
+    }
+
+    /// Reports one delta.
+    pub fn send(&self, delta: Delta) {
+        if let Some(receive) = &self.0 {
+            receive(delta);
+        }
+    }
+}
+
+impl fmt::Debug for Deltas {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deltas").finish_non_exhaustive()
+    }
+}
+
+/// Why a model gave no turn.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ModelError {
+    /// The prompt does not fit. The agent compacts the conversation and asks again.
+    #[error("the conversation does not fit the model's context: {0}")]
+    ContextOverflow(String),
+    /// Any other failure of a model, with a message that says what to do next.
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl ModelError {
+    /// Wraps a model's own error.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into())
+    }
+}
