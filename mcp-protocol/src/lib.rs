@@ -1,1 +1,25 @@
-//! Model Context Protocol messages, typed and raw, for every revision.
+#![doc = include_str!("../README.md")]
+
+mod error;
+pub mod headers;
+pub mod legacy;
+mod message;
+pub mod meta;
+pub mod method;
+mod object;
+mod parse;
+mod raw;
+mod template;
+mod types;
+mod version;
+
+pub use bytestring::ByteString;
+pub use error::ErrorObject;
+pub use message::{Message, Notification, Request, RequestId, Response};
+pub use method::{Method, Notice};
+pub use object::Object;
+pub use parse::{MAX_DEPTH, Malformed};
+pub use raw::Raw;
+pub use template::{InvalidTemplate, UriTemplate};
+pub use types::*;
+pub use version::{UnknownVersion, Version};

@@ -1,1 +1,27 @@
-//! The MCP service trait, and the duplex connection that clients and servers share.
+#![doc = include_str!("../README.md")]
+
+mod caller;
+mod context;
+mod error;
+mod lines;
+mod outbox;
+mod pending;
+mod service;
+#[cfg(feature = "websocket")]
+pub mod websocket;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use async_trait::async_trait;
+pub use caller::{Caller, Principal};
+pub use context::{Context, Sink};
+pub use error::Error;
+pub use lines::{Frame, Frames, Lines, MAX_MESSAGE_BYTES};
+pub use outbox::Outbox;
+pub use pending::{Pending, PendingCall};
+pub use service::Service;
+
+/// Locks a mutex even if it is poisoned: a panic costs one call, not every later one.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,213 @@
+//! The JSON-RPC envelope.
+
+use std::fmt;
+
+use bytestring::ByteString;
+use serde::{Deserialize, Serialize};
+
+use crate::{ErrorObject, Method, Notice, Object, Raw, object::write_string};
+
+/// A request's id or a progress token: a string or an integer, echoed exactly as it was written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "Raw")]
+pub struct RequestId(Raw);
+
+impl RequestId {
+    /// The id as a number, also from a peer that echoes `1` as `"1"`.
+    pub fn as_u64(&self) -> Option<u64> {
+        self.0.as_str().trim_matches('"').parse().ok()
+    }
+}
+
+impl TryFrom<Raw> for RequestId {
+    type Error = &'static str;
+
+    fn try_from(json: Raw) -> Result<Self, Self::Error> {
+        let text = json.as_str();
+        let valid = text.starts_with('"') || text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        if valid { Ok(Self(json)) } else { Err("an id must be a string or an integer") }
+    }
+}
+
+impl From<u64> for RequestId {
+    fn from(number: u64) -> Self {
+        Self(number.into())
+    }
+}
+
+impl From<&str> for RequestId {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<RequestId> for Raw {
+    fn from(id: RequestId) -> Self {
+        id.0
+    }
+}
+
+impl Default for RequestId {
+    fn default() -> Self {
+        Self(Raw::from_static("0"))
+    }
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A method and its parameters. It is also the form of a question in an `input_required` result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// Such as `tools/call`.
+    pub method: ByteString,
+    /// The parameters.
+    #[serde(default)]
+    pub params: Object,
+}
+
+impl Request {
+    /// A request with parameters that are already JSON.
+    pub fn new(method: &'static str, params: Object) -> Self {
+        Self { method: ByteString::from_static(method), params }
+    }
+
+    /// A request with typed parameters.
+    pub fn encode<M: Method>(params: &M::Params) -> serde_json::Result<Self> {
+        Ok(Self::new(M::NAME, Object::encode(params)?))
+    }
+
+    /// Whether this is a request for `M`.
+    pub fn is<M: Method>(&self) -> bool {
+        self.method == M::NAME
+    }
+
+    /// Takes `_meta` out of the parameters.
+    pub fn take_meta(&mut self) -> Result<Object, ErrorObject> {
+        let meta = self.params.remove("_meta").map_or(Ok(Object::new()), |meta| Object::split(&meta));
+        meta.map_err(|error| ErrorObject::invalid_params(format!("Invalid `_meta`: {error}")))
+    }
+}
+
+/// The result of a request.
+pub type Response = Object;
+
+/// A message that gets no answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notification {
+    /// Such as `notifications/progress`.
+    pub method: ByteString,
+    /// The parameters.
+    #[serde(default)]
+    pub params: Object,
+}
+
+impl Notification {
+    /// A notification with parameters that are already JSON.
+    pub fn new(method: &'static str, params: Object) -> Self {
+        Self { method: ByteString::from_static(method), params }
+    }
+
+    /// A notification with typed parameters.
+    pub fn encode<N: Notice>(params: &N::Params) -> serde_json::Result<Self> {
+        Ok(Self::new(N::NAME, Object::encode(params)?))
+    }
+
+    /// Whether this is an `N`.
+    pub fn is<N: Notice>(&self) -> bool {
+        self.method == N::NAME
+    }
+
+    /// The parameters, if this is a well-formed `N`.
+    pub fn decode<N: Notice>(&self) -> Option<N::Params> {
+        self.is::<N>().then(|| self.params.decode().ok())?
+    }
+}
+
+/// One JSON-RPC message. It displays as its JSON text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    /// A request.
+    Request(RequestId, Request),
+    /// A notification.
+    Notification(Notification),
+    /// The answer to a request that succeeded.
+    Result(RequestId, Response),
+    /// The answer to a request that failed; without an id if none could be read.
+    Error(Option<RequestId>, ErrorObject),
+}
+
+impl Message {
+    /// The answer to request `id`.
+    pub fn answer(id: RequestId, outcome: Result<Response, ErrorObject>) -> Self {
+        match outcome {
+            Ok(result) => Self::Result(id, result),
+            Err(error) => Self::Error(Some(id), error),
+        }
+    }
+
+    /// Appends the JSON text, which never holds a line break.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut from = out.len();
+        out.reserve(self.text_len_hint());
+        self.write_pieces(&mut |piece| out.extend_from_slice(piece.as_bytes()));
+        // Forwarded JSON may be pretty-printed. Its breaks can only be white space, and would split a line or an event.
+        while let Some(offset) = memchr::memchr2(b'\n', b'\r', &out[from..]) {
+            from += offset;
+            out[from] = b' ';
+        }
+    }
+
+    /// The JSON text, which never holds a line break.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.write(&mut out);
+        out
+    }
+
+    fn text_len_hint(&self) -> usize {
+        96 + match self {
+            Self::Request(_, Request { params, .. }) | Self::Notification(Notification { params, .. }) => {
+                params.text_len()
+            }
+            Self::Result(_, result) => result.text_len(),
+            Self::Error(_, error) => error.message.len(),
+        }
+    }
+
+    fn write_pieces(&self, put: &mut impl FnMut(&str)) {
+        put(r#"{"jsonrpc":"2.0""#);
+        if let Self::Request(id, _) | Self::Result(id, _) | Self::Error(Some(id), _) = self {
+            put(r#","id":"#);
+            put(id.0.as_str());
+        }
+        match self {
+            Self::Request(_, Request { method, params }) | Self::Notification(Notification { method, params }) => {
+                put(r#","method":"#);
+                write_string(method, put);
+                if !params.is_empty() {
+                    put(r#","params":"#);
+                    params.write(put);
+                }
+            }
+            Self::Result(_, result) => {
+                put(r#","result":"#);
+                result.write(put);
+            }
+            Self::Error(_, error) => {
+                put(r#","error":"#);
+                error.to_object().write(put);
+            }
+        }
+        put("}");
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.to_vec()))
+    }
+}

@@ -1,0 +1,252 @@
+//! A JSON object split into members whose values stay raw.
+
+use std::{borrow::Cow, collections::HashSet, fmt};
+
+use bytestring::ByteString;
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, DeserializeSeed, MapAccess, Visitor, value::BorrowedStrDeserializer, value::MapAccessDeserializer},
+};
+use serde_json::value::RawValue;
+
+use crate::Raw;
+
+/// A member costs many times its text in memory, so their number has a limit of its own.
+const MAX_MEMBERS: usize = 100_000;
+
+/// The members of a JSON object, in order. One can be read, replaced or removed without parsing the others.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Object(Vec<(ByteString, Raw)>);
+
+impl Object {
+    /// An object with no members.
+    pub const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// An empty object with room for `members`.
+    pub fn with_capacity(members: usize) -> Self {
+        Self(Vec::with_capacity(members))
+    }
+
+    /// Splits an object without copying it. A repeated key is an error, since peers disagree on which one counts.
+    pub fn split(json: &Raw) -> serde_json::Result<Self> {
+        Members(&json.0).deserialize(&mut serde_json::Deserializer::from_str(json.as_str()))
+    }
+
+    /// Serializes a struct or map.
+    pub fn encode<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
+        Self::split(&Raw::encode(value)?)
+    }
+
+    /// Deserializes the members into a typed view.
+    pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        T::deserialize(MapAccessDeserializer::new(Access { members: self.0.iter(), current: None }))
+    }
+
+    /// A member's value.
+    pub fn get(&self, key: &str) -> Option<&Raw> {
+        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
+    /// A member that is a string.
+    pub fn text(&self, key: &str) -> Option<Cow<'_, str>> {
+        self.get(key)?.as_text()
+    }
+
+    /// A member that is an object.
+    pub fn object(&self, key: &str) -> Option<Object> {
+        Self::split(self.get(key)?).ok()
+    }
+
+    /// Sets a member, which keeps its place if it exists.
+    pub fn insert(&mut self, key: &'static str, value: impl Into<Raw>) {
+        self.insert_owned(ByteString::from_static(key), value.into());
+    }
+
+    /// As [`insert`](Self::insert), for a key that is not a literal.
+    pub fn insert_owned(&mut self, key: impl Into<ByteString>, value: Raw) {
+        let key = key.into();
+        match self.0.iter_mut().find(|(name, _)| *name == key) {
+            Some((_, old)) => *old = value,
+            None => self.0.push((key, value)),
+        }
+    }
+
+    /// As [`insert`](Self::insert), for chaining.
+    #[must_use]
+    pub fn with(mut self, key: &'static str, value: impl Into<Raw>) -> Self {
+        self.insert(key, value);
+        self
+    }
+
+    /// Takes a member out.
+    pub fn remove(&mut self, key: &str) -> Option<Raw> {
+        let index = self.0.iter().position(|(name, _)| name == key)?;
+        Some(self.0.remove(index).1)
+    }
+
+    /// Keeps the members that `keep` accepts; it may change their values.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Raw) -> bool) {
+        self.0.retain_mut(|(key, value)| keep(key, value));
+    }
+
+    /// Changes the `_meta` member, which is left out if that leaves it empty.
+    pub fn edit_meta(&mut self, edit: impl FnOnce(&mut Object)) {
+        let mut meta = self.object("_meta").unwrap_or_default();
+        edit(&mut meta);
+        if meta.is_empty() { drop(self.remove("_meta")) } else { self.insert("_meta", &meta) }
+    }
+
+    /// The members, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Raw)> {
+        self.0.iter().map(|(key, value)| (&**key, value))
+    }
+
+    /// Whether there are no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The length of the JSON text, apart from escapes in keys.
+    pub fn text_len(&self) -> usize {
+        2 + self.iter().map(|(key, value)| key.len() + value.as_str().len() + 4).sum::<usize>()
+    }
+
+    /// Hands the JSON text to `put`, piece by piece.
+    pub(crate) fn write(&self, put: &mut impl FnMut(&str)) {
+        put("{");
+        for (index, (key, value)) in self.iter().enumerate() {
+            if index > 0 {
+                put(",");
+            }
+            write_string(key, put);
+            put(":");
+            put(value.as_str());
+        }
+        put("}");
+    }
+
+    fn repeated_key(&self) -> Option<&str> {
+        let mut keys = self.iter().map(|(key, _)| key);
+        // Comparing pairs beats hashing for the few members that messages have.
+        if self.0.len() <= 16 {
+            return keys.enumerate().find(|(at, key)| self.0[..*at].iter().any(|(k, _)| k == key)).map(|(_, key)| key);
+        }
+        let mut seen = HashSet::new();
+        keys.find(|key| !seen.insert(*key))
+    }
+}
+
+pub(crate) fn write_string(text: &str, put: &mut impl FnMut(&str)) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        return put(Raw::from(text).as_str());
+    }
+    put("\"");
+    put(text);
+    put("\"");
+}
+
+impl From<&Object> for Raw {
+    fn from(object: &Object) -> Self {
+        let mut json = String::with_capacity(object.text_len());
+        object.write(&mut |piece| json.push_str(piece));
+        Self(json.into())
+    }
+}
+
+impl From<Object> for Raw {
+    fn from(object: Object) -> Self {
+        Self::from(&object)
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::split(&Raw::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+/// A JSON string, borrowed unless it has escapes.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
+
+impl Text<'_> {
+    pub(crate) fn within(self, source: &ByteString) -> ByteString {
+        match self.0 {
+            Cow::Borrowed(text) => source.slice_ref(text),
+            Cow::Owned(text) => text.into(),
+        }
+    }
+}
+
+/// Reads an object as spans of the text that is being deserialized. `null` counts as an empty one.
+pub(crate) struct Members<'a>(pub(crate) &'a ByteString);
+
+impl<'a> DeserializeSeed<'a> for Members<'a> {
+    type Value = Object;
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Object, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Object;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_unit<E>(self) -> Result<Object, E> {
+        Ok(Object::new())
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Object, A::Error> {
+        let mut object = Object::new();
+        while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
+            if object.0.len() == MAX_MEMBERS {
+                return Err(de::Error::custom(format_args!("an object has more than {MAX_MEMBERS} members")));
+            }
+            object.0.push((key.within(self.0), Raw(self.0.slice_ref(value.get()))));
+        }
+        match object.repeated_key() {
+            Some(key) => Err(de::Error::custom(format_args!("duplicate key `{key}`"))),
+            None => Ok(object),
+        }
+    }
+}
+
+/// Presents members to serde, parsing each value only when it is asked for.
+struct Access<'a> {
+    members: std::slice::Iter<'a, (ByteString, Raw)>,
+    current: Option<&'a (ByteString, Raw)>,
+}
+
+impl<'a> MapAccess<'a> for Access<'a> {
+    type Error = serde_json::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'a>>(&mut self, seed: K) -> serde_json::Result<Option<K::Value>> {
+        self.current = self.members.next();
+        self.current.map(|(key, _)| seed.deserialize(BorrowedStrDeserializer::new(key))).transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'a>>(&mut self, seed: V) -> serde_json::Result<V::Value> {
+        let (key, value) = self.current.ok_or_else(|| de::Error::custom("a value was read before its key"))?;
+        seed.deserialize(&mut serde_json::Deserializer::from_str(value.as_str()))
+            .map_err(|error| de::Error::custom(format_args!("`{key}`: {error}")))
+    }
+}

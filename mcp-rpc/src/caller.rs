@@ -1,0 +1,52 @@
+//! Who makes a request.
+
+use std::{sync::Arc, time::SystemTime};
+
+use mcp_protocol::Object;
+
+/// Who makes a request: an authenticated principal, else a session or connection. The default is the one caller that
+/// all anonymous stateless clients are. State that belongs to a caller is filed under its [`key`](Self::key).
+#[derive(Clone, Debug, Default)]
+pub struct Caller(Option<Arc<Known>>);
+
+#[derive(Debug)]
+struct Known {
+    key: String,
+    principal: Option<Principal>,
+}
+
+/// A caller whose credentials were checked.
+#[derive(Clone, Debug, Default)]
+pub struct Principal {
+    /// The same for every token of this principal, and for no other's.
+    pub id: String,
+    /// What the token allows.
+    pub scopes: Vec<String>,
+    /// When the token stops being valid.
+    pub expires: Option<SystemTime>,
+    /// The token's claims.
+    pub claims: Object,
+}
+
+impl Caller {
+    /// The anonymous client of one session or connection.
+    pub fn connection(id: &str) -> Self {
+        Self(Some(Arc::new(Known { key: format!("connection:{id}"), principal: None })))
+    }
+
+    /// Tells callers apart.
+    pub fn key(&self) -> &str {
+        self.0.as_ref().map_or("anonymous", |known| &known.key)
+    }
+
+    /// Who the caller proved to be.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.0.as_ref()?.principal.as_ref()
+    }
+}
+
+impl From<Principal> for Caller {
+    fn from(principal: Principal) -> Self {
+        Self(Some(Arc::new(Known { key: format!("principal:{}", principal.id), principal: Some(principal) })))
+    }
+}

@@ -1,0 +1,102 @@
+//! Cuts a byte stream into messages, one a line, in bounded memory.
+
+use std::io;
+
+use bytes::{Buf, Bytes, BytesMut};
+use mcp_protocol::Malformed;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// The default limit on one message.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// What a pipe holds, so that one read can empty it.
+const READ_BYTES: usize = 64 << 10;
+/// A buffer that has grown past this is given back once it is empty.
+const KEEP_BYTES: usize = 4 << 20;
+/// How much of each end of an oversized line is searched for its id.
+const END_BYTES: usize = 4 << 10;
+
+/// What a transport received.
+#[derive(Debug)]
+pub enum Frame {
+    /// The bytes of one message.
+    Whole(Bytes),
+    /// A last line with no line break: either sloppy, or cut short by a crash.
+    Unterminated(Bytes),
+    /// A message past the limit, which was dropped.
+    Oversized(Malformed),
+}
+
+/// The receiving half of a duplex transport.
+pub trait Frames: Send {
+    /// The next frame, or `None` at the end. Dropping the future loses nothing.
+    fn next(&mut self) -> impl Future<Output = io::Result<Option<Frame>>> + Send;
+}
+
+/// The lines of a reader that are not blank.
+#[derive(Debug)]
+pub struct Lines<R> {
+    reader: R,
+    limit: usize,
+    buffer: BytesMut,
+    /// How much of the buffer is known to hold no line break.
+    searched: usize,
+    /// The start of a line that is being dropped.
+    oversized: Option<Vec<u8>>,
+}
+
+impl<R> Lines<R> {
+    /// Reads lines of up to `limit` bytes.
+    pub fn new(reader: R, limit: usize) -> Self {
+        Self { reader, limit, buffer: BytesMut::new(), searched: 0, oversized: None }
+    }
+
+    fn take(&mut self, length: usize, frame: fn(Bytes) -> Frame) -> Option<Frame> {
+        let line = self.buffer.split_to(length).freeze();
+        self.buffer.advance(self.buffer.len().min(1));
+        self.searched = 0;
+        if self.buffer.is_empty() && length > KEEP_BYTES {
+            self.buffer = BytesMut::new();
+        }
+        let head = self.oversized.take().or_else(|| (length > self.limit).then(|| head_of(&line)));
+        match head {
+            Some(head) => Some(Frame::Oversized(Malformed::oversized(&head, tail_of(&line), self.limit))),
+            None => (!line.trim_ascii().is_empty()).then(|| frame(line)),
+        }
+    }
+
+    fn make_room(&mut self) {
+        if self.buffer.len() > self.limit || self.oversized.is_some() {
+            self.oversized.get_or_insert_with(|| head_of(&self.buffer));
+            self.buffer = tail_of(&self.buffer).into();
+        }
+        self.searched = self.buffer.len();
+        if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 2 {
+            self.buffer.reserve(READ_BYTES);
+        }
+    }
+}
+
+impl<R: AsyncRead + Unpin + Send> Frames for Lines<R> {
+    async fn next(&mut self) -> io::Result<Option<Frame>> {
+        loop {
+            while let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+                if let Some(frame) = self.take(self.searched + offset, Frame::Whole) {
+                    return Ok(Some(frame));
+                }
+            }
+            self.make_room();
+            if self.reader.read_buf(&mut self.buffer).await? == 0 {
+                return Ok(self.take(self.buffer.len(), Frame::Unterminated));
+            }
+        }
+    }
+}
+
+fn head_of(line: &[u8]) -> Vec<u8> {
+    line[..line.len().min(END_BYTES)].to_vec()
+}
+
+fn tail_of(line: &[u8]) -> &[u8] {
+    &line[line.len().saturating_sub(END_BYTES)..]
+}

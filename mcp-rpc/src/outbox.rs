@@ -1,0 +1,146 @@
+//! The messages that wait to be written, and the loop that pairs a connection's two directions.
+
+use std::{
+    future::poll_fn,
+    io, mem,
+    pin::pin,
+    sync::{Arc, Mutex},
+    task::{self, Poll, Waker},
+};
+
+use mcp_protocol::Message;
+use tokio::{
+    io::{AsyncWrite, AsyncWriteExt},
+    sync::Notify,
+};
+
+use crate::lock;
+
+/// Senders that can wait do so once this much is queued.
+const FULL_BYTES: usize = 1 << 20;
+
+/// A connection's outgoing messages, encoded as lines straight into the next write. Clones share the queue.
+#[derive(Clone, Debug, Default)]
+pub struct Outbox(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    state: Mutex<State>,
+    /// Signals new room, and closing.
+    changed: Notify,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    lines: Vec<u8>,
+    closed: bool,
+    writer: Option<Waker>,
+}
+
+impl Outbox {
+    /// Queues a message even if the queue is full; returns `false` if it is closed.
+    pub fn send(&self, message: &Message) -> bool {
+        let mut state = lock(&self.0.state);
+        if state.closed {
+            return false;
+        }
+        message.write(&mut state.lines);
+        state.lines.push(b'\n');
+        let writer = state.writer.take();
+        drop(state);
+        writer.into_iter().for_each(Waker::wake);
+        true
+    }
+
+    /// Whether a sender need not wait: the queue is below its bound, or closed.
+    pub fn has_room(&self) -> bool {
+        let state = lock(&self.0.state);
+        state.lines.len() < FULL_BYTES || state.closed
+    }
+
+    /// Waits for [`has_room`](Self::has_room).
+    pub async fn room(&self) {
+        self.until(Self::has_room).await;
+    }
+
+    /// Takes no more messages. The writer ends once it has written those that are queued.
+    pub fn close(&self) {
+        let mut state = lock(&self.0.state);
+        state.closed = true;
+        state.writer.take().into_iter().for_each(Waker::wake);
+        self.0.changed.notify_waiters();
+    }
+
+    /// Whether it was closed, or its writer failed.
+    pub fn is_closed(&self) -> bool {
+        lock(&self.0.state).closed
+    }
+
+    /// Waits for [`is_closed`](Self::is_closed).
+    pub async fn closed(&self) {
+        self.until(Self::is_closed).await;
+    }
+
+    async fn until(&self, condition: fn(&Self) -> bool) {
+        while !condition(self) {
+            let changed = self.0.changed.notified();
+            if !condition(self) {
+                changed.await;
+            }
+        }
+    }
+
+    /// For the one writer: replaces `batch` with every queued line. Gives `false` once closed and empty.
+    pub fn poll_batch(&self, cx: &mut task::Context, batch: &mut Vec<u8>) -> Poll<bool> {
+        batch.clear();
+        batch.shrink_to(2 * FULL_BYTES);
+        let mut state = lock(&self.0.state);
+        if state.lines.is_empty() && !state.closed {
+            state.writer = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        mem::swap(&mut state.lines, batch);
+        if batch.len() >= FULL_BYTES {
+            self.0.changed.notify_waiters();
+        }
+        Poll::Ready(!batch.is_empty())
+    }
+
+    /// Writes the lines until the outbox is closed, then shuts the writer down. A failure closes the outbox.
+    pub async fn write_to(&self, mut writer: impl AsyncWrite + Unpin) -> io::Result<()> {
+        let mut batch = Vec::new();
+        let writing = async {
+            while poll_fn(|cx| self.poll_batch(cx, &mut batch)).await {
+                writer.write_all(&batch).await?;
+                writer.flush().await?;
+            }
+            writer.shutdown().await
+        };
+        writing.await.inspect_err(|_| self.close())
+    }
+
+    /// Runs a connection in one task, until both of its directions have ended.
+    ///
+    /// `writing` drains this outbox. It runs whenever `reading` has to wait, so the answers to a burst of requests leave
+    /// in one write, and nothing has to be woken for them.
+    pub async fn pump<R: Future, W: Future>(&self, reading: R, writing: W) -> (R::Output, W::Output) {
+        let (mut reading, mut writing) = (pin!(reading), pin!(writing));
+        let (mut read, mut written) = (None, None);
+        poll_fn(|cx| {
+            lock(&self.0.state).writer = None;
+            if read.is_none()
+                && let Poll::Ready(output) = reading.as_mut().poll(cx)
+            {
+                read = Some(output);
+            }
+            if written.is_none()
+                && let Poll::Ready(output) = writing.as_mut().poll(cx)
+            {
+                written = Some(output);
+            }
+            let both = if read.is_some() && written.is_some() { read.take().zip(written.take()) } else { None };
+            both.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}

@@ -1,0 +1,103 @@
+//! A WebSocket as a duplex transport: one message to a text frame, and pings to notice a peer that is gone.
+
+use std::{future::poll_fn, io, time::Duration};
+
+use futures::{SinkExt, StreamExt, stream::SplitStream};
+use mcp_protocol::Malformed;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::{Instant, Interval, MissedTickBehavior, interval_at},
+};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{self, Message, error::CapacityError, protocol::WebSocketConfig},
+};
+
+use crate::{Frame, Frames, Outbox};
+
+/// The value of `Sec-WebSocket-Protocol`.
+pub const SUBPROTOCOL: &str = "mcp";
+
+const PING_EVERY: Duration = Duration::from_secs(20);
+/// A peer that says nothing through this many pings is gone.
+const SILENT_PINGS: u32 = 3;
+
+/// The settings for a socket whose messages have up to `limit` bytes.
+pub fn config(limit: usize) -> WebSocketConfig {
+    WebSocketConfig::default().max_message_size(Some(limit)).max_frame_size(Some(limit)).read_buffer_size(16 << 10)
+}
+
+/// The two directions of a socket, for [`Outbox::pump`]. The second drains `outbox`, and closes it on failure.
+pub fn split<S: AsyncRead + AsyncWrite + Unpin + Send>(
+    socket: WebSocketStream<S>,
+    outbox: Outbox,
+) -> (impl Frames, impl Future<Output = io::Result<()>> + Send) {
+    let (mut sink, stream) = socket.split();
+    let writing = async move {
+        let (mut batch, mut pings) = (Vec::new(), ticks());
+        let sending = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    more = poll_fn(|cx| outbox.poll_batch(cx, &mut batch)) => if !more { return sink.close().await },
+                    _ = pings.tick() => sink.feed(Message::Ping(Default::default())).await?,
+                }
+                for line in str::from_utf8(&batch)?.lines() {
+                    sink.feed(Message::text(line)).await?;
+                }
+                sink.flush().await?;
+            }
+        };
+        match sending.await.inspect_err(|_| outbox.close()) {
+            Ok(()) | Err(tungstenite::Error::ConnectionClosed | tungstenite::Error::AlreadyClosed) => Ok(()),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    };
+    (Incoming { stream, checks: ticks(), silent: 0, broken: false }, writing)
+}
+
+fn ticks() -> Interval {
+    let mut ticks = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
+}
+
+struct Incoming<S> {
+    stream: SplitStream<WebSocketStream<S>>,
+    checks: Interval,
+    silent: u32,
+    /// An oversized message cannot be skipped, so nothing after it is readable.
+    broken: bool,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Frames for Incoming<S> {
+    async fn next(&mut self) -> io::Result<Option<Frame>> {
+        while !self.broken {
+            let message = tokio::select! {
+                biased;
+                message = self.stream.next() => message,
+                _ = self.checks.tick() => {
+                    self.silent += 1;
+                    if self.silent > SILENT_PINGS {
+                        return Err(io::Error::new(io::ErrorKind::TimedOut, "the peer does not answer pings"));
+                    }
+                    continue;
+                }
+            };
+            self.silent = 0;
+            match message {
+                None | Some(Ok(Message::Close(_))) => return Ok(None),
+                Some(Ok(data @ (Message::Text(_) | Message::Binary(_)))) => {
+                    return Ok(Some(Frame::Whole(data.into_data())));
+                }
+                Some(Ok(_)) => {}
+                Some(Err(tungstenite::Error::Capacity(CapacityError::MessageTooLong { max_size, .. }))) => {
+                    self.broken = true;
+                    return Ok(Some(Frame::Oversized(Malformed::oversized(&[], &[], max_size))));
+                }
+                Some(Err(error)) => return Err(io::Error::other(error)),
+            }
+        }
+        Err(io::Error::new(io::ErrorKind::InvalidData, "a message was larger than the limit (max_message_bytes)"))
+    }
+}
