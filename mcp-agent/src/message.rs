@@ -1,7 +1,7 @@
 //! The messages of a conversation, in no provider's shape.
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use mcp_protocol::{Object, Raw};
+use serde::{Deserialize, Serialize, de::Error as _};
 
 /// One entry of a conversation. An assistant's message with calls is always followed by their results.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub struct Native {
     /// The [name](crate::Model::name) of the model that wrote it. Any other model gets the neutral form.
     pub model: String,
     /// The provider's blocks, items or message.
-    pub items: Vec<Box<RawValue>>,
+    pub items: Vec<Object>,
 }
 
 /// A model's request to call a tool.
@@ -79,6 +79,22 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
+impl ToolCall {
+    /// The arguments as a JSON object, with every digit kept. No text at all means no arguments.
+    pub fn parsed_arguments(&self) -> serde_json::Result<Raw> {
+        if matches!(self.arguments.trim(), "" | "null") {
+            return Ok(Raw::EMPTY_OBJECT);
+        }
+        let arguments: Raw = self.arguments.parse()?;
+        if !arguments.is_object() {
+            return Err(serde_json::Error::custom("expected an object"));
+        }
+        // Refuses a repeated key, where the user might approve one value and the server use the other.
+        Object::split(&arguments)?;
+        Ok(arguments)
+    }
+}
+
 /// What a call gave.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolResult {
@@ -88,4 +104,11 @@ pub struct ToolResult {
     pub content: Vec<Part>,
     /// Whether the call failed or was refused.
     pub is_error: bool,
+}
+
+impl ToolResult {
+    /// A failure, in words for the model.
+    pub fn error(call_id: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { call_id: call_id.into(), content: vec![Part::Text(text.into())], is_error: true }
+    }
 }

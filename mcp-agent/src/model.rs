@@ -3,10 +3,13 @@
 use std::{fmt, ops::AddAssign, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use mcp_protocol::{Object, Raw};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-use crate::message::{Assistant, Message};
+use crate::{
+    message::{Assistant, Message},
+    schema::Dialect,
+};
 
 /// A language model that can call tools.
 #[async_trait]
@@ -17,6 +20,11 @@ pub trait Model: Send + Sync {
     /// How much it can take in.
     fn capacity(&self) -> Capacity {
         Capacity::default()
+    }
+
+    /// Which tool schemas it accepts.
+    fn dialect(&self) -> Dialect {
+        Dialect::Inlined
     }
 
     /// Writes the next turn, and reports it to `deltas` as it grows. Dropping the future stops the work.
@@ -60,19 +68,27 @@ pub struct ToolSpec {
     pub name: String,
     /// What the tool does; may be empty.
     pub description: String,
-    schema: Box<RawValue>,
+    schema: Raw,
 }
 
 impl ToolSpec {
     /// A tool whose arguments follow `schema`, an object schema with `properties`.
     pub fn new(name: impl Into<String>, description: impl Into<String>, schema: &serde_json::Value) -> Self {
-        let schema = serde_json::value::to_raw_value(schema).expect("a JSON value can be written");
-        Self { name: name.into(), description: description.into(), schema }
+        Self { name: name.into(), description: description.into(), schema: schema.into() }
     }
 
     /// The JSON Schema of its arguments, as compact JSON text.
     pub fn schema(&self) -> &str {
-        self.schema.get()
+        self.schema.as_str()
+    }
+
+    /// Adds the members that every provider's tool has; only the schema's name differs.
+    pub(crate) fn describe(&self, mut tool: Object, schema_name: &'static str) -> Object {
+        tool.insert("name", self.name.as_str());
+        if !self.description.is_empty() {
+            tool.insert("description", self.description.as_str());
+        }
+        tool.with(schema_name, self.schema.clone())
     }
 }
 
@@ -160,6 +176,26 @@ impl Deltas {
 impl fmt::Debug for Deltas {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Deltas").finish_non_exhaustive()
+    }
+}
+
+/// Lets several agents share one loaded model.
+#[async_trait]
+impl<M: Model + ?Sized> Model for Arc<M> {
+    fn name(&self) -> &str {
+        M::name(self)
+    }
+
+    fn capacity(&self) -> Capacity {
+        M::capacity(self)
+    }
+
+    fn dialect(&self) -> Dialect {
+        M::dialect(self)
+    }
+
+    async fn reply(&self, prompt: Prompt<'_>, deltas: Deltas) -> Result<Reply, ModelError> {
+        M::reply(self, prompt, deltas).await
     }
 }
 

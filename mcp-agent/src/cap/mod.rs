@@ -1,0 +1,162 @@
+//! A layer that cuts oversized tool results down to an excerpt, and adds a tool to read the rest.
+
+mod reading;
+mod shelf;
+
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use mcp_protocol::{
+    CallToolResult, Content, Object, Raw, Request, Response,
+    method::{CallTool, ListTools},
+};
+use mcp_rpc::{Caller, Context, Error, Service, lock};
+use serde_json::json;
+
+use self::{reading::Reading, shelf::Shelf};
+use crate::util::{head, tail};
+
+/// Room for the marks around an excerpt or a page, so that the whole stays within the limit.
+const MARK_CHARS: usize = 300;
+
+/// Wraps a service so that no tool result holds more than a number of characters of text.
+///
+/// The full text of a longer one is kept in memory for its caller alone, who can page through it or search it with
+/// the added tool [`TOOL`](ResultCap::TOOL). A cut result has no structured content, so no tool is listed with an
+/// output schema.
+#[derive(Debug)]
+pub struct ResultCap<S> {
+    inner: S,
+    max_chars: usize,
+    shelf: Mutex<Shelf>,
+}
+
+impl ResultCap<()> {
+    /// The name of the added tool.
+    pub const TOOL: &str = "read_result";
+
+    /// The usual limit.
+    pub const DEFAULT_CHARS: usize = 50_000;
+}
+
+impl<S> ResultCap<S> {
+    /// Caps the results of `inner` at `max_chars` characters, or at 1,000 if that is more.
+    pub fn new(inner: S, max_chars: usize) -> Self {
+        Self { inner, max_chars: max_chars.max(1000), shelf: Mutex::default() }
+    }
+
+    /// Cuts a result of `tools/call` if it is too long, and leaves it untouched otherwise.
+    pub(crate) fn cut(&self, mut result: Response, caller: &Caller) -> Response {
+        if result.text_len() <= self.max_chars {
+            return result;
+        }
+        let (mut texts, mut blocks) = (Vec::new(), Vec::new());
+        for block in result.get("content").and_then(|content| content.items().ok()).unwrap_or_default() {
+            match text_in(&block) {
+                Some(text) => texts.push(text),
+                None => blocks.push(block),
+            }
+        }
+        let text = texts.join("\n");
+        let too_long = |text: &str| head(text, self.max_chars).len() < text.len();
+        let structured = result.get("structuredContent").filter(|json| too_long(json.as_str()));
+        let shown = match structured {
+            _ if too_long(&text) => self.excerpt(text, caller),
+            Some(json) if text.is_empty() => self.excerpt(json.to_string(), caller),
+            Some(json) => self.excerpt(format!("{text}\n{json}"), caller),
+            None => return result,
+        };
+        blocks.insert(0, Object::new().with("type", "text").with("text", shown).into());
+        result.remove("structuredContent");
+        result.with("content", Raw::array(&blocks))
+    }
+
+    /// Keeps `text`, and gives its start and its end around a mark.
+    fn excerpt(&self, text: String, caller: &Caller) -> String {
+        let room = self.max_chars - MARK_CHARS;
+        let (last, total) = (room / 5, text.chars().count());
+        let (first, omitted) = (room - last, total - room);
+        let (start, end) = (head(&text, first).to_owned(), tail(&text, last).to_owned());
+        let id = lock(&self.shelf).keep(caller.key(), text);
+        format!(
+            "{start}\n[Excerpt: {omitted} of {total} characters are left out here. To read on, call {} with id \
+             \"{id}\" and offset {first}; or give it a search text.]\n{end}",
+            ResultCap::TOOL
+        )
+    }
+
+    fn read(&self, request: &Request, caller: &Caller) -> CallToolResult {
+        let arguments = request.params.get("arguments").cloned().unwrap_or_default();
+        let reading: Reading = match arguments.decode() {
+            Ok(reading) => reading,
+            Err(error) => return CallToolResult::error(format!("invalid arguments: {error}")),
+        };
+        let Some(text) = lock(&self.shelf).find(caller.key(), &reading.id) else {
+            return CallToolResult::error("no result with this id is kept: it may have made room for later ones");
+        };
+        match reading.of(&text, self.max_chars - MARK_CHARS) {
+            Ok(text) => CallToolResult::new([Content::text(text)]),
+            Err(problem) => CallToolResult::error(problem),
+        }
+    }
+}
+
+#[async_trait]
+impl<S: Service> Service for ResultCap<S> {
+    async fn call(&self, request: Request, cx: Context) -> Result<Response, Error> {
+        if request.is::<ListTools>() {
+            let is_first_page = request.params.text("cursor").is_none();
+            return extend_list(self.inner.call(request, cx).await?, is_first_page);
+        }
+        if !request.is::<CallTool>() {
+            return self.inner.call(request, cx).await;
+        }
+        if request.params.text("name").is_some_and(|name| name == ResultCap::TOOL) {
+            return Ok(Object::encode(&self.read(&request, &cx.caller))?);
+        }
+        let caller = cx.caller.clone();
+        Ok(self.cut(self.inner.call(request, cx).await?, &caller))
+    }
+}
+
+/// What a model would read of a block, unless that is a picture or a sound.
+fn text_in(block: &Raw) -> Option<String> {
+    let members = Object::split(block).ok()?;
+    match &*members.text("type")? {
+        "text" => Some(members.text("text")?.into()),
+        "resource" => {
+            let resource = members.object("resource")?;
+            Some(format!("[{}]\n{}", resource.text("uri")?, resource.text("text")?))
+        }
+        "resource_link" => Some(block.to_string()),
+        _ => None,
+    }
+}
+
+fn extend_list(page: Response, is_first_page: bool) -> Result<Response, Error> {
+    let Some(tools) = page.get("tools") else { return Ok(page) };
+    let listed = tools.items()?.into_iter().filter_map(|tool| match Object::split(&tool) {
+        Ok(members) if members.text("name").is_some_and(|name| name == ResultCap::TOOL) => None,
+        Ok(mut members) => Some(members.remove("outputSchema").map_or(tool, |_| members.into())),
+        Err(_) => Some(tool),
+    });
+    let tools: Vec<_> = listed.chain(is_first_page.then(definition)).collect();
+    Ok(page.with("tools", Raw::array(&tools)))
+}
+
+fn definition() -> Raw {
+    Raw::from(json!({
+        "name": ResultCap::TOOL,
+        "description": "Read or search the rest of a tool result that was cut to an excerpt.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "id": { "type": "string", "description": "The id that the excerpt gives" },
+                "offset": { "type": "integer", "minimum": 0, "description": "The character to start at" },
+                "search": { "type": "string", "description": "Show only the places with this text, in any case" },
+            },
+            "required": ["id"],
+        },
+        "annotations": { "readOnlyHint": true, "openWorldHint": false },
+    }))
+}

@@ -1,0 +1,85 @@
+//! The folder of saved conversations.
+
+use std::{
+    cmp::Reverse,
+    fs::{self, File},
+    io::ErrorKind,
+    path::PathBuf,
+    time::SystemTime,
+};
+
+use super::{
+    Conversation, ConversationError, Record,
+    file::{Log, Reader, failed},
+};
+use crate::{message::text_of, util::random_id};
+
+const EXTENSION: &str = "jsonl";
+
+/// A folder of conversations, each saved as it happens in a file that only the user can read.
+#[derive(Clone, Debug)]
+pub struct Conversations {
+    folder: PathBuf,
+}
+
+/// A conversation in the folder.
+#[derive(Clone, Debug)]
+pub struct Saved {
+    /// What [`Conversations::resume`] takes.
+    pub id: String,
+    /// When it last grew.
+    pub modified: SystemTime,
+    path: PathBuf,
+}
+
+impl Saved {
+    /// The user's first message, if it can be read.
+    pub fn opening(&self) -> Option<String> {
+        let file = File::open(&self.path).ok()?;
+        match Reader::new(&self.path, &file).ok()?.next().ok()?? {
+            Record::User(parts) => Some(text_of(&parts)),
+            _ => None,
+        }
+    }
+}
+
+impl Conversations {
+    /// The conversations in `folder`, which is created when the first is saved.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// A new conversation.
+    pub fn start(&self) -> Conversation {
+        let path = self.folder.join(random_id()).with_extension(EXTENSION);
+        Conversation { log: Some(Log::new(path)), ..Conversation::default() }
+    }
+
+    /// The saved conversations, latest first.
+    pub fn list(&self) -> Result<Vec<Saved>, ConversationError> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(failed(&self.folder))?,
+        };
+        let saved = entries.filter_map(|entry| {
+            let path = entry.ok()?.path();
+            let id = path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.to_owned();
+            Some(Saved { id, modified: path.metadata().ok()?.modified().ok()?, path })
+        });
+        let mut saved: Vec<_> = saved.collect();
+        saved.sort_by_key(|saved| Reverse(saved.modified));
+        Ok(saved)
+    }
+
+    /// Goes on with the conversation whose id starts with `id`. A call that has no result is not run again: the model
+    /// is told that it was interrupted.
+    pub fn resume(&self, id: &str) -> Result<Conversation, ConversationError> {
+        let mut matches = self.list()?.into_iter().filter(|saved| saved.id.starts_with(id));
+        let (Some(saved), None) = (matches.next(), matches.next()) else {
+            return Err(ConversationError::Unknown(id.into()));
+        };
+        let mut conversation = Conversation::default();
+        let log = Log::resume(saved.path, |record| conversation.apply(record))?;
+        Ok(Conversation { log: Some(log), ..conversation })
+    }
+}

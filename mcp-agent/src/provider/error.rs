@@ -1,0 +1,100 @@
+//! How a provider fails, and what to do about it.
+
+use std::error::Error;
+
+use reqwest::{StatusCode, Url};
+use serde_json::Value;
+
+use crate::model::ModelError;
+
+/// Why a provider gave no turn.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProviderError {
+    /// The key's variable is not set.
+    #[error("no API key: set {0}")]
+    NoKey(&'static str),
+    /// A compatible server has no address by default.
+    #[error("no base URL: give --base-url or set OPENAI_BASE_URL, for example to http://localhost:11434/v1")]
+    NoBaseUrl,
+    /// The base URL is not one.
+    #[error("the base URL must be a URL that starts with http:// or https://")]
+    BaseUrl,
+    /// A key or id cannot be sent.
+    #[error("{0} holds a character that cannot be sent in a header")]
+    Header(&'static str),
+    /// No response came.
+    #[error("cannot reach {origin}: {cause}; check the network and the base URL")]
+    Unreachable {
+        /// The scheme, host and port.
+        origin: String,
+        /// The innermost error.
+        cause: String,
+    },
+    /// The provider refused the request.
+    #[error("the provider answered {status}: {message}{advice}")]
+    Status {
+        /// The HTTP status.
+        status: StatusCode,
+        /// The provider's words, code and request id.
+        message: String,
+        /// The next step, if one is known.
+        advice: String,
+    },
+    /// The provider reported a failure within the stream.
+    #[error("the provider failed during its reply: {0}")]
+    Failed(String),
+    /// The stream ended before its final event.
+    #[error("the provider's reply broke off: {0}")]
+    Broken(String),
+    /// An event is not JSON.
+    #[error("the provider sent an event that is not valid JSON: {0}")]
+    Malformed(serde_json::Error),
+}
+
+impl ProviderError {
+    pub(super) fn unreachable(url: &Url, error: reqwest::Error) -> Self {
+        Self::Unreachable { origin: url.origin().ascii_serialization(), cause: root_cause(&error.without_url()) }
+    }
+
+    /// A failure within a stream, from the event or response that holds it.
+    pub(super) fn failed(holder: &Value) -> Self {
+        Self::Failed(describe(holder).unwrap_or_else(|| "no reason given".into()))
+    }
+}
+
+impl From<ProviderError> for ModelError {
+    fn from(error: ProviderError) -> Self {
+        match error {
+            ProviderError::Status { status: StatusCode::PAYLOAD_TOO_LARGE, message, .. } => {
+                Self::ContextOverflow(message)
+            }
+            ProviderError::Status { status: StatusCode::BAD_REQUEST, message, .. } | ProviderError::Failed(message)
+                if is_overflow(&message) =>
+            {
+                Self::ContextOverflow(message)
+            }
+            error => Self::other(error),
+        }
+    }
+}
+
+/// Providers agree on no code for it.
+fn is_overflow(message: &str) -> bool {
+    let message = message.to_lowercase().replace('_', " ");
+    let signs = ["prompt is too long", "context length", "context window", "context size", "input token count"];
+    signs.iter().any(|sign| message.contains(sign))
+}
+
+/// The message and code of `{"error": …}`, or of a bare error.
+pub(super) fn describe(holder: &Value) -> Option<String> {
+    let holder = holder.get(0).unwrap_or(holder);
+    let error = holder.get("error").unwrap_or(holder);
+    let message = error.as_str().or(error["message"].as_str())?;
+    let code = [&error["details"]["error_code"], &error["code"], &error["type"]].into_iter().find_map(Value::as_str);
+    Some(code.map_or_else(|| message.into(), |code| format!("{message} ({code})")))
+}
+
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

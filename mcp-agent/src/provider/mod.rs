@@ -1,0 +1,228 @@
+//! Models behind an HTTP API. Requests, retries and streaming are shared; an adapter only maps shapes.
+
+mod anthropic;
+mod chat;
+mod error;
+mod http;
+mod responses;
+
+use std::{env, net::IpAddr, time::Duration};
+
+use async_trait::async_trait;
+use mcp_protocol::{Object, Raw};
+use reqwest::{
+    Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+    redirect::Policy,
+};
+use serde_json::Value;
+
+pub use self::error::ProviderError;
+use crate::{
+    message::{Assistant, Native, ToolCall},
+    model::{Capacity, Deltas, Model, ModelError, Prompt, Reply},
+    schema::Dialect,
+    util::legal,
+};
+
+/// The API that a provider speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    /// Anthropic Messages.
+    Anthropic,
+    /// OpenAI Responses.
+    OpenAi,
+    /// Chat Completions, as Ollama, vLLM, llama.cpp, Gemini and OpenRouter serve it.
+    Compatible,
+}
+
+impl Api {
+    fn adapter(self) -> &'static Adapter {
+        match self {
+            Self::Anthropic => &anthropic::ADAPTER,
+            Self::OpenAi => &responses::ADAPTER,
+            Self::Compatible => &chat::ADAPTER,
+        }
+    }
+
+    /// Whether the environment holds a key for it.
+    pub fn has_key(self) -> bool {
+        self.key().is_some()
+    }
+
+    fn key(self) -> Option<String> {
+        self.adapter().key_variables.iter().find_map(|name| variable(name))
+    }
+}
+
+/// What differs from one API to the next.
+#[derive(Debug)]
+struct Adapter {
+    prefix: &'static str,
+    key_variables: &'static [&'static str],
+    url_variable: &'static str,
+    default_url: Option<&'static str>,
+    path: &'static str,
+    /// Headers, each with the variable that fills it.
+    header_variables: &'static [(&'static str, &'static str)],
+    capacity: Capacity,
+    dialect: Dialect,
+    request: fn(&Provider, Prompt) -> Request,
+    decoder: fn() -> Box<dyn Decoder>,
+}
+
+struct Request {
+    headers: Vec<(&'static str, &'static str)>,
+    body: Object,
+}
+
+/// Builds a turn from the events of a stream.
+trait Decoder: Send {
+    /// Takes one event's data, and gives the turn after the final event.
+    fn event(&mut self, data: &str, model: &str, deltas: &Deltas) -> Result<Option<Reply>, ProviderError>;
+}
+
+/// A model that a provider serves.
+#[derive(Clone, Debug)]
+pub struct Provider {
+    adapter: &'static Adapter,
+    name: String,
+    id: String,
+    url: Url,
+    headers: HeaderMap,
+    http: reqwest::Client,
+    capacity: Capacity,
+}
+
+impl Provider {
+    /// The model `id` at `base_url`. Reads no variable.
+    pub fn new(api: Api, id: &str, base_url: &str, key: Option<&str>) -> Result<Self, ProviderError> {
+        let adapter = api.adapter();
+        let mut url = Url::parse(base_url).map_err(|_| ProviderError::BaseUrl)?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(ProviderError::BaseUrl);
+        }
+        url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), adapter.path));
+
+        // A redirect would resend the conversation to a host that the user did not name.
+        let http = reqwest::Client::builder()
+            .user_agent(concat!("mcp-agent/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+            .connect_timeout(Duration::from_secs(5))
+            .read_timeout(Duration::from_secs(if api == Api::Anthropic { 300 } else { 600 }));
+        let http = if is_loopback(&url) { http.no_proxy() } else { http };
+        let http = http.build().map_err(|error| ProviderError::unreachable(&url, error))?;
+
+        let mut headers = HeaderMap::new();
+        if let Some(key) = key {
+            headers.insert(AUTHORIZATION, secret_header(&format!("Bearer {key}"), "the API key")?);
+        }
+        let name = format!("{}:{id}", adapter.prefix);
+        Ok(Self { adapter, name, id: id.into(), url, headers, http, capacity: adapter.capacity })
+    }
+
+    /// The model `id`, with the key and base URL of the provider's usual variables. `base_url` overrides the latter.
+    pub fn from_env(api: Api, id: &str, base_url: Option<&str>) -> Result<Self, ProviderError> {
+        let adapter = api.adapter();
+        let key = api.key();
+        let chosen_url = base_url.map(str::to_owned).or_else(|| variable(adapter.url_variable));
+        let base_url = match (chosen_url.as_deref(), adapter.default_url) {
+            (Some(url), _) => url,
+            (None, Some(url)) if key.is_some() => url,
+            (None, Some(_)) => return Err(ProviderError::NoKey(adapter.key_variables[0])),
+            (None, None) => return Err(ProviderError::NoBaseUrl),
+        };
+        let mut provider = Self::new(api, id, base_url, key.as_deref())?;
+        for &(header, name) in adapter.header_variables {
+            if let Some(value) = variable(name) {
+                provider.headers.insert(header, secret_header(&value, name)?);
+            }
+        }
+        Ok(provider)
+    }
+
+    /// Sets the size of the model's context, which no API tells.
+    #[must_use]
+    pub fn context_tokens(mut self, tokens: usize) -> Self {
+        self.capacity.context_tokens = tokens;
+        self
+    }
+
+    /// A turn as this model sent it, if it did.
+    fn native<'a>(&self, turn: &'a Assistant) -> Option<&'a [Object]> {
+        turn.native.as_ref().filter(|native| native.model == self.name).map(|native| &*native.items)
+    }
+}
+
+#[async_trait]
+impl Model for Provider {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    fn dialect(&self) -> Dialect {
+        self.adapter.dialect
+    }
+
+    async fn reply(&self, prompt: Prompt<'_>, deltas: Deltas) -> Result<Reply, ModelError> {
+        let response = self.post((self.adapter.request)(self, prompt), &deltas).await?;
+        Ok(self.read(response, &deltas).await?)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn secret_header(value: &str, what: &'static str) -> Result<HeaderValue, ProviderError> {
+    let mut value = HeaderValue::from_str(value).map_err(|_| ProviderError::Header(what))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+fn typed(kind: &str) -> Object {
+    Object::new().with("type", kind)
+}
+
+fn array(items: impl IntoIterator<Item = Object>) -> Raw {
+    Raw::array(&items.into_iter().map(Raw::from).collect::<Vec<_>>())
+}
+
+fn data_url(media_type: &str, data: &str) -> String {
+    format!("data:{media_type};base64,{data}")
+}
+
+/// A past call's arguments. Providers parse the history, and would refuse it for ever over invalid ones.
+fn past_arguments(call: &ToolCall) -> Raw {
+    call.parsed_arguments().unwrap_or_default()
+}
+
+/// For the APIs whose results have no error flag.
+fn flagged(text: String, is_error: bool) -> String {
+    if is_error { format!("Error: {text}") } else { text }
+}
+
+fn parse(data: &str) -> Result<Value, ProviderError> {
+    serde_json::from_str(data).map_err(ProviderError::Malformed)
+}
+
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+fn native(model: &str, items: Vec<Object>) -> Option<Native> {
+    Some(Native { model: model.into(), items })
+}
