@@ -17,7 +17,7 @@ pub use caller::{Caller, Principal};
 pub use context::{Context, Sink};
 pub use error::Error;
 pub use lines::{Frame, Frames, Lines, MAX_MESSAGE_BYTES};
-pub use outbox::Outbox;
+pub use outbox::{Hold, Outbox};
 pub use pending::{Pending, PendingCall};
 pub use service::Service;
 

@@ -3,6 +3,7 @@
 use std::{
     future::poll_fn,
     io, mem,
+    ops::Deref,
     pin::pin,
     sync::{Arc, Mutex},
     task::{self, Poll, Waker},
@@ -34,17 +35,34 @@ struct Shared {
 struct State {
     lines: Vec<u8>,
     closed: bool,
+    holds: usize,
     writer: Option<Waker>,
 }
 
 impl Outbox {
     /// Queues a message even if the queue is full; returns `false` if it is closed.
     pub fn send(&self, message: &Message) -> bool {
+        self.send_line(|line| message.write(line))
+    }
+
+    /// As [`send`](Self::send), for a JSON-RPC batch. An empty one is not sent.
+    pub fn send_batch(&self, messages: &[Message]) -> bool {
+        messages.is_empty()
+            || self.send_line(|line| {
+                for (index, message) in messages.iter().enumerate() {
+                    line.push(if index == 0 { b'[' } else { b',' });
+                    message.write(line);
+                }
+                line.push(b']');
+            })
+    }
+
+    fn send_line(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
         let mut state = lock(&self.0.state);
         if state.closed {
             return false;
         }
-        message.write(&mut state.lines);
+        write(&mut state.lines);
         state.lines.push(b'\n');
         let writer = state.writer.take();
         drop(state);
@@ -69,6 +87,12 @@ impl Outbox {
         state.closed = true;
         state.writer.take().into_iter().for_each(Waker::wake);
         self.0.changed.notify_waiters();
+    }
+
+    /// Marks that more is to be sent. The outbox closes when its last hold is dropped.
+    pub fn hold(&self) -> Hold {
+        lock(&self.0.state).holds += 1;
+        Hold(self.clone())
     }
 
     /// Whether it was closed, or its writer failed.
@@ -142,5 +166,28 @@ impl Outbox {
             both.map_or(Poll::Pending, Poll::Ready)
         })
         .await
+    }
+}
+
+/// See [`Outbox::hold`].
+#[derive(Debug)]
+pub struct Hold(Outbox);
+
+impl Deref for Hold {
+    type Target = Outbox;
+
+    fn deref(&self) -> &Outbox {
+        &self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.0.state);
+        state.holds -= 1;
+        if state.holds == 0 {
+            drop(state);
+            self.0.close();
+        }
     }
 }

@@ -1,1 +1,34 @@
-//! Serve MCP tools, resources and prompts over stdio, HTTP and WebSocket.
+#![doc = include_str!("../README.md")]
+
+#[cfg(feature = "ask")]
+pub mod ask;
+mod catalog;
+mod changes;
+mod context;
+mod dispatch;
+mod edge;
+mod error;
+mod handler;
+mod limits;
+mod prompt;
+mod resource;
+mod schema;
+mod server;
+mod stdio;
+mod stream;
+mod tool;
+mod tool_result;
+
+pub use context::Context;
+pub use error::{Error, HandlerError};
+pub use handler::Handler;
+pub use limits::Limits;
+pub use mcp_protocol as protocol;
+pub use mcp_rpc as rpc;
+pub use prompt::{IntoPrompt, Prompt};
+pub use resource::{IntoContents, Resource};
+pub use server::{Item, Server};
+pub use stdio::serve_stdio;
+pub use stream::serve_io;
+pub use tool::Tool;
+pub use tool_result::{IntoToolResult, Json, JsonWithText};

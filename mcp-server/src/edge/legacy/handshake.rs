@@ -1,0 +1,60 @@
+//! `initialize`.
+
+use mcp_protocol::{DiscoverResult, ErrorObject, Object, Raw, Response, Version, legacy::InitializeParams, meta};
+use serde_json::json;
+
+use crate::{dispatch::decode, edge::Outcome};
+
+/// A session keeps the handshake, so its size has a limit of its own.
+const MAX_BYTES: usize = 64 << 10;
+
+/// What a legacy client said of itself, once, in place of the `_meta` on every request.
+pub(crate) struct Handshake {
+    pub(crate) version: Version,
+    capabilities: Raw,
+    client_info: Raw,
+}
+
+impl Handshake {
+    pub(crate) fn read(params: &Object) -> Result<Self, ErrorObject> {
+        if params.text_len() > MAX_BYTES {
+            return Err(ErrorObject::invalid_params(format!("`initialize` is larger than {MAX_BYTES} bytes")));
+        }
+        // Decoding copies, so that the session does not keep a whole read buffer alive.
+        let InitializeParams { protocol_version, capabilities, client_info, .. } = decode(params)?;
+        let version = protocol_version.parse().ok().filter(|version: &Version| version.is_legacy());
+        let mut capabilities = Object::split(&capabilities).unwrap_or_default();
+        // Extensions of 2026-07-28 bring result types that a legacy client cannot be given.
+        capabilities.retain(|name, value| {
+            if name == "extensions"
+                && let Ok(mut extensions) = Object::split(value)
+            {
+                extensions.remove("io.modelcontextprotocol/tasks");
+                *value = extensions.into();
+            }
+            name != "tasks"
+        });
+        Ok(Self {
+            version: version.unwrap_or(Version::LATEST_LEGACY),
+            capabilities: capabilities.into(),
+            client_info: json!(client_info).into(),
+        })
+    }
+
+    /// Adds to a request's `_meta` what a modern client would have sent.
+    pub(super) fn describe_client(&self, members: &mut Object) {
+        members.insert(meta::PROTOCOL_VERSION, Version::LATEST);
+        members.insert(meta::CLIENT_INFO, self.client_info.clone());
+        members.insert(meta::CLIENT_CAPABILITIES, self.capabilities.clone());
+    }
+
+    /// The result of `initialize`, from that of `server/discover`.
+    pub(super) fn reply(&self, discovered: &Response) -> Outcome {
+        let found: DiscoverResult = discovered.decode().map_err(mcp_rpc::Error::from)?;
+        let result = Object::new()
+            .with("protocolVersion", self.version)
+            .with("capabilities", json!(found.capabilities))
+            .with("serverInfo", json!(found.server_info().unwrap_or_default()));
+        Ok(found.instructions.into_iter().fold(result, |result, text| result.with("instructions", text)))
+    }
+}

@@ -1,0 +1,53 @@
+//! Why a server cannot run, and why a handler failed.
+
+use std::{any::Any, fmt::Display, io};
+
+use mcp_protocol::ErrorObject;
+
+/// Why a server cannot run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The transport failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// A tool, resource or prompt cannot be served as it was defined.
+    #[error("cannot register `{name}`: {reason}")]
+    Registration {
+        /// Its name or URI.
+        name: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+/// A handler's failure. `?` makes one from any error, or from text.
+///
+/// From a tool it becomes a result that the model can read, and from other handlers an internal error. An
+/// [`ErrorObject`] is sent as the JSON-RPC error that it is.
+#[derive(Debug)]
+pub enum HandlerError {
+    /// What went wrong, in words.
+    Message(String),
+    /// A JSON-RPC error.
+    Rpc(ErrorObject),
+}
+
+impl<E: Display + 'static> From<E> for HandlerError {
+    fn from(error: E) -> Self {
+        match (&error as &dyn Any).downcast_ref::<ErrorObject>() {
+            Some(rpc) => Self::Rpc(rpc.clone()),
+            // The alternate form makes anyhow and its like show their causes.
+            None => Self::Message(format!("{error:#}")),
+        }
+    }
+}
+
+impl From<HandlerError> for ErrorObject {
+    fn from(error: HandlerError) -> Self {
+        match error {
+            HandlerError::Message(message) => Self::internal(message),
+            HandlerError::Rpc(rpc) => rpc,
+        }
+    }
+}

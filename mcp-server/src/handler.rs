@@ -1,0 +1,121 @@
+//! Async functions as handlers, and their type-erased form.
+
+use std::{
+    future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::{Pin, pin},
+    task::Poll,
+};
+
+use mcp_protocol::{ErrorObject, Raw};
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{Context, HandlerError};
+
+/// An async function of `()`, `(A)`, `(Context)` or `(A, Context)`, where `A` is the type of its arguments.
+///
+/// `Shape` only tells those four apart, and is inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an MCP handler",
+    note = "a handler is an async function of `()`, `(A)`, `(Context)` or `(A, Context)`, whose future is `Send`",
+    note = "`A` needs `#[derive(serde::Deserialize, schemars::JsonSchema)]`"
+)]
+pub trait Handler<A, Shape>: Send + Sync + 'static {
+    /// What the function returns.
+    type Output;
+
+    /// Calls the function.
+    fn call(&self, arguments: A, cx: &Context) -> impl Future<Output = Self::Output> + Send + use<Self, A, Shape>;
+}
+
+/// The arguments of a handler that takes none.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(description = "")]
+pub struct NoArguments {}
+
+macro_rules! handler {
+    ([$($generic:ident)?] $arguments:ty, ($($parameter:ty),*), |$given:pat_param, $cx:pat_param| ($($value:expr),*)) => {
+        impl<F, R, $($generic: DeserializeOwned)?> Handler<$arguments, fn($($parameter),*) -> R> for F
+        where
+            F: Fn($($parameter),*) -> R + Send + Sync + 'static,
+            R: Future + Send,
+        {
+            type Output = R::Output;
+
+            fn call(&self, $given: $arguments, $cx: &Context) -> impl Future<Output = R::Output> + Send + use<F, R, $($generic)?> {
+                self($($value),*)
+            }
+        }
+    };
+}
+handler!([] NoArguments, (), |_, _| ());
+handler!([] NoArguments, (Context), |_, cx| (cx.clone()));
+handler!([A] A, (A), |arguments, _| (arguments));
+handler!([A] A, (A, Context), |arguments, cx| (arguments, cx.clone()));
+
+pub(crate) type Running<T> = Pin<Box<dyn Future<Output = Result<T, HandlerError>> + Send>>;
+
+/// Arguments that do not fit; the text names the field.
+#[derive(Debug, thiserror::Error)]
+#[error("Invalid arguments: {0}")]
+pub(crate) struct BadArguments(pub(crate) String);
+
+impl From<BadArguments> for ErrorObject {
+    fn from(error: BadArguments) -> Self {
+        Self::invalid_params(error.to_string())
+    }
+}
+
+/// A handler with its types erased: JSON goes in, and a `T` comes out.
+pub(crate) struct Action<T>(Box<Start<T>>);
+
+type Start<T> = dyn Fn(&Raw, &Context) -> Result<Running<T>, BadArguments> + Send + Sync;
+
+impl<T> Action<T> {
+    pub(crate) fn new<A, Shape, H>(
+        handler: H,
+        convert: impl Fn(H::Output) -> Result<T, HandlerError> + Copy + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + 'static,
+        Shape: 'static,
+        H: Handler<A, Shape>,
+    {
+        Self(Box::new(move |arguments, cx| {
+            let running = handler.call(decode(arguments)?, cx);
+            Ok(Box::pin(async move { convert(running.await) }))
+        }))
+    }
+
+    pub(crate) fn start(&self, arguments: &Raw, cx: &Context) -> Result<Running<T>, BadArguments> {
+        (self.0)(arguments, cx)
+    }
+}
+
+/// Tracking the path costs time, so only a failure is decoded again to find the field.
+pub(crate) fn decode<A: DeserializeOwned>(json: &Raw) -> Result<A, BadArguments> {
+    json.decode().or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.as_str())).map_err(|error| {
+            let cause = error.inner().to_string();
+            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+            let at_root = error.path().iter().len() == 0;
+            BadArguments(if at_root { cause.into() } else { format!("`{}`: {cause}", error.path()) })
+        })
+    })
+}
+
+/// Turns a panic into the error of the one call that it happened in.
+pub(crate) async fn contain_panic<T, E: From<ErrorObject>>(call: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    let mut call = pin!(call);
+    poll_fn(|cx| {
+        catch_unwind(AssertUnwindSafe(|| call.as_mut().poll(cx)))
+            .unwrap_or_else(|_| Poll::Ready(Err(panicked().into())))
+    })
+    .await
+}
+
+/// The panic's own text stays in the server's log: it may hold what the client should not see.
+pub(crate) fn panicked() -> ErrorObject {
+    ErrorObject::internal("The handler panicked")
+}

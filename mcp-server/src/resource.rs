@@ -1,0 +1,156 @@
+//! Defining resources and families of them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use mcp_protocol::{
+    self as protocol, Annotations, CacheScope, ErrorObject, Icon, Object, Raw, ResourceContents, Response, UriTemplate,
+};
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+
+use crate::{Context, Handler, HandlerError, handler::Action, schema};
+
+/// What a resource's handler may return: text, bytes, [`ResourceContents`], or a `Result` or `Option` of those.
+pub trait IntoContents {
+    /// The parts, or `None` if there is no such resource. An empty `uri` stands for the one that was read.
+    fn into_contents(self) -> Result<Option<Vec<ResourceContents>>, HandlerError>;
+}
+
+macro_rules! contents {
+    ($($($kind:ty),+ => |$value:ident| $parts:expr;)*) => {$($(
+        impl IntoContents for $kind {
+            fn into_contents(self) -> Result<Option<Vec<ResourceContents>>, HandlerError> {
+                let $value = self;
+                Ok(Some($parts))
+            }
+        }
+    )+)*};
+}
+
+contents! {
+    String, &str => |text| vec![ResourceContents::text("", text)];
+    Vec<u8>, &[u8] => |bytes| vec![ResourceContents::blob("", bytes)];
+    ResourceContents => |part| vec![part];
+    Vec<ResourceContents> => |parts| parts;
+}
+
+impl<T: IntoContents> IntoContents for Option<T> {
+    fn into_contents(self) -> Result<Option<Vec<ResourceContents>>, HandlerError> {
+        self.map_or(Ok(None), T::into_contents)
+    }
+}
+
+impl<T: IntoContents, E: Into<HandlerError>> IntoContents for Result<T, E> {
+    fn into_contents(self) -> Result<Option<Vec<ResourceContents>>, HandlerError> {
+        self.map_err(E::into)?.into_contents()
+    }
+}
+
+/// A resource, or a family of them.
+#[must_use]
+pub struct Resource {
+    definition: protocol::Resource,
+    variables: Schema,
+    cache: Option<(Duration, CacheScope)>,
+    action: Action<Option<Vec<ResourceContents>>>,
+}
+
+impl Resource {
+    /// A resource that `handler` reads. If `uri` is an RFC 6570 template, such as `notes://{folder}/{+path}`, this is a
+    /// family, and the variables are the handler's arguments. They are percent-decoded, so they may hold `/` or `..`.
+    pub fn new<A, Shape, H>(uri: impl Into<String>, name: impl Into<String>, handler: H) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        Shape: 'static,
+        H: Handler<A, Shape, Output: IntoContents>,
+    {
+        Self {
+            definition: protocol::Resource::new(uri, name),
+            variables: schema::input::<A>(),
+            cache: None,
+            action: Action::new(handler, H::Output::into_contents),
+        }
+    }
+
+    /// A text that never changes.
+    pub fn text(uri: impl Into<String>, name: impl Into<String>, text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self::new(uri, name, move || std::future::ready(text.clone())).mime_type("text/plain")
+    }
+
+    /// Gives it a name for people.
+    pub fn title(mut self, title: impl Into<String>) -> Self {
+        self.definition.title = Some(title.into());
+        self
+    }
+
+    /// Says what it holds.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.definition.description = Some(description.into());
+        self
+    }
+
+    /// Gives its type, for the list and for contents that name none.
+    pub fn mime_type(mut self, mime_type: impl Into<String>) -> Self {
+        self.definition.mime_type = Some(mime_type.into());
+        self
+    }
+
+    /// Says whom it is for and how much it matters.
+    pub fn annotations(mut self, annotations: Annotations) -> Self {
+        self.definition.annotations = Some(annotations);
+        self
+    }
+
+    /// Adds a picture.
+    pub fn icon(mut self, icon: Icon) -> Self {
+        self.definition.icons.get_or_insert_default().push(icon);
+        self
+    }
+
+    /// Lets clients reuse what they read for `ttl`.
+    pub fn cache(self, ttl: Duration, scope: CacheScope) -> Self {
+        Self { cache: Some((ttl, scope)), ..self }
+    }
+
+    pub(crate) fn uri(&self) -> &str {
+        &self.definition.uri
+    }
+
+    pub(crate) fn prepare(self) -> Result<(Object, ServedResource), String> {
+        let mut definition = Object::encode(&self.definition).map_err(|error| error.to_string())?;
+        let mut template = None;
+        if self.uri().contains('{') {
+            template = Some(self.uri().parse::<UriTemplate>().map_err(|error| error.to_string())?);
+            definition.remove("uri");
+            definition.insert("uriTemplate", self.uri());
+        }
+        let validator = schema::validator_for(&self.variables)?;
+        Ok((definition, ServedResource { template, validator, resource: self }))
+    }
+}
+
+pub(crate) struct ServedResource {
+    pub(crate) template: Option<UriTemplate>,
+    validator: Option<schema::Validator>,
+    resource: Resource,
+}
+
+impl ServedResource {
+    pub(crate) async fn read(
+        &self,
+        uri: &str,
+        variables: BTreeMap<String, String>,
+        cx: &Context,
+    ) -> Result<Response, ErrorObject> {
+        let Resource { definition, cache, action, .. } = &self.resource;
+        let arguments = schema::typed_arguments(&self.resource.variables, self.validator.as_ref(), variables)?;
+        let mut parts = action.start(&arguments, cx)?.await?.ok_or_else(|| ErrorObject::resource_not_found(uri))?;
+        for part in parts.iter_mut().filter(|part| part.uri.is_empty()) {
+            part.uri = uri.into();
+            part.mime_type = part.mime_type.take().or_else(|| definition.mime_type.clone());
+        }
+        let result = Object::new().with("contents", Raw::encode(&parts).map_err(HandlerError::from)?);
+        Ok(cache.iter().fold(result, |result, &(ttl, scope)| crate::catalog::with_cache_hints(result, ttl, scope)))
+    }
+}

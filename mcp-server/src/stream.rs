@@ -1,0 +1,149 @@
+//! Serves one duplex connection, such as a pair of pipes or a WebSocket, in either era.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use bytes::Bytes;
+use mcp_protocol::{
+    ErrorObject, Malformed, Message, Request, RequestId, Response, Version,
+    legacy::{Initialize, Initialized, Ping},
+};
+use mcp_rpc::{Caller, Frame, Frames, Hold, Lines, Outbox, Service};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::{
+    Error, Limits,
+    edge::{Calls, Handshake, Incoming, Session, batch, take_other},
+};
+
+/// Serves one message a line, as on stdio, over any reader and writer, until the reader ends.
+pub async fn serve_io(
+    service: impl Service,
+    reader: impl AsyncRead + Unpin + Send,
+    writer: impl AsyncWrite + Unpin,
+    limits: Limits,
+) -> Result<(), Error> {
+    static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+    let caller = Caller::connection(&format!("io-{}", CONNECTIONS.fetch_add(1, Ordering::Relaxed)));
+    Stream::new(Arc::new(service), caller, limits).serve_lines(reader, writer).await
+}
+
+pub(crate) struct Stream {
+    service: Arc<dyn Service>,
+    caller: Caller,
+    limits: Limits,
+    /// Closes once the stream is dropped and its calls and batches have ended.
+    pub(crate) outbox: Hold,
+    calls: Arc<Calls>,
+    session: Option<Arc<Session>>,
+}
+
+impl Stream {
+    pub(crate) fn new(service: Arc<dyn Service>, caller: Caller, limits: Limits) -> Self {
+        Self { service, caller, limits, outbox: Outbox::default().hold(), calls: Calls::new(limits), session: None }
+    }
+
+    pub(crate) async fn serve_lines(
+        mut self,
+        reader: impl AsyncRead + Unpin + Send,
+        writer: impl AsyncWrite + Unpin,
+    ) -> Result<(), Error> {
+        let (outbox, lines) = (self.outbox.clone(), Lines::new(reader, self.limits.max_message_bytes));
+        let reading = async move {
+            let read = self.read(lines).await;
+            // `echo request | server` ends the input long before the answer.
+            self.drain().await;
+            read
+        };
+        match outbox.pump(reading, outbox.write_to(writer)).await {
+            // A client that stops reading has left, which is no fault of ours.
+            (read, Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(read?),
+            (read, written) => Ok(read.and(written)?),
+        }
+    }
+
+    /// Reads until the input ends or the output fails.
+    pub(crate) async fn read(&mut self, mut frames: impl Frames) -> io::Result<()> {
+        let outbox = self.outbox.clone();
+        let reading = async {
+            while let Some(frame) = frames.next().await? {
+                match frame {
+                    Frame::Whole(bytes) | Frame::Unterminated(bytes) => self.receive_frame(bytes),
+                    Frame::Oversized(malformed) => self.receive(Err(malformed), &outbox),
+                }
+                outbox.room().await;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            read = reading => read,
+            () = outbox.closed() => Ok(()),
+        }
+    }
+
+    /// Gives the running calls time to finish, unless nobody would get their answers.
+    pub(crate) async fn drain(&self) {
+        self.session.iter().for_each(|session| session.close());
+        tokio::select! {
+            () = self.calls.drain() => {}
+            () = self.outbox.closed() => {}
+        }
+    }
+
+    fn receive_frame(&mut self, bytes: Bytes) {
+        let outbox = self.outbox.clone();
+        let takes_batches = self.session.as_ref().is_some_and(|it| it.handshake.version == Version::V2025_03_26);
+        match takes_batches.then(|| batch::split(&bytes)).flatten() {
+            Some(members) => batch::run(members, &outbox, |member, own| self.receive(member, own)),
+            None => self.receive(Message::parse(bytes), &outbox),
+        }
+    }
+
+    fn receive(&mut self, message: Result<Message, Malformed>, outbox: &Outbox) {
+        let refusal = match message {
+            Ok(Message::Request(id, request)) => self.start(id.clone(), request, outbox).err().map(|e| (Some(id), e)),
+            Ok(Message::Notification(notice)) if notice.is::<Initialized>() => {
+                self.session.iter().for_each(|session| session.announce_to(self.outbox.clone(), &self.caller));
+                None
+            }
+            other => take_other(other, &self.calls, self.session.as_deref()),
+        };
+        if let Some((id, error)) = refusal {
+            outbox.send(&Message::Error(id, error));
+        }
+    }
+
+    fn start(&mut self, id: RequestId, request: Request, outbox: &Outbox) -> Result<(), ErrorObject> {
+        let incoming = Incoming::new(id, request, self.caller.clone(), outbox.clone())?;
+        let stateless = incoming.is_stateless();
+        if !stateless && incoming.request.is::<Initialize>() {
+            // Set before it is answered, since a client may send its next request without waiting.
+            let session = Session::new(self.service.clone(), Handshake::read(&incoming.request.params)?, &self.limits);
+            self.session.replace(session).inspect(|earlier| earlier.close());
+        }
+        match &self.session {
+            Some(session) if !stateless => self.calls.start(incoming, |incoming| session.clone().answer(incoming)),
+            None if !stateless && incoming.request.is::<Ping>() => {
+                self.calls.start(incoming, async |_| Ok(Response::new()));
+            }
+            _ => {
+                let service = self.service.clone();
+                self.calls.start(incoming, async move |incoming| incoming.answer(&*service).await);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.calls.stop();
+        self.session.iter().for_each(|session| session.close());
+    }
+}

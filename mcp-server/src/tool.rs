@@ -1,0 +1,215 @@
+//! Defining a tool, and calling it with its schemas enforced.
+
+use std::{num::NonZero, sync::Arc, sync::LazyLock, thread};
+
+use mcp_protocol::{self as protocol, CallToolResult, ErrorObject, Icon, Object, Raw, Response, headers::ParamHeader};
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::{
+    Context, Handler, HandlerError, IntoToolResult,
+    handler::{Action, BadArguments, panicked},
+    schema::{self, Validator},
+};
+
+/// A tool with more to say of itself than [`Server::tool`](crate::Server::tool) takes.
+#[must_use]
+pub struct Tool {
+    definition: protocol::Tool,
+    input: Source,
+    output: Option<Source>,
+    action: Action<Response>,
+}
+
+enum Source {
+    Derived(Schema),
+    Given(Raw),
+}
+
+impl Tool {
+    /// A tool that runs an async function. It must not block: see [`blocking`](Self::blocking).
+    pub fn new<A, Shape, H>(name: impl Into<String>, description: impl Into<String>, handler: H) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        Shape: 'static,
+        H: Handler<A, Shape, Output: IntoToolResult>,
+    {
+        Self {
+            definition: protocol::Tool { name: name.into(), description: Some(description.into()), ..<_>::default() },
+            input: Source::Derived(schema::input::<A>()),
+            output: H::Output::output_schema().map(Source::Derived),
+            action: Action::new(handler, H::Output::into_tool_result),
+        }
+    }
+
+    /// A tool that computes or blocks. At most one such call runs for each core, on a thread of its own, while other
+    /// calls carry on. It should return soon after [`Context::is_cancelled`].
+    pub fn blocking<A, R>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        work: impl Fn(A, Context) -> R + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        R: IntoToolResult + Send + 'static,
+    {
+        static CORES: LazyLock<Semaphore> =
+            LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
+        let work = Arc::new(work);
+        Self::new(name, description, move |arguments: A, cx: Context| {
+            let work = work.clone();
+            async move {
+                let core = CORES.acquire().await;
+                let joined = tokio::task::spawn_blocking(move || (work(arguments, cx), core)).await;
+                joined.map(|(result, _core)| result).map_err(|_| panicked())
+            }
+        })
+    }
+
+    /// Says that it changes nothing, which lets hosts call it without asking.
+    pub fn read_only(self) -> Self {
+        self.annotate(|hints| hints.read_only_hint = Some(true))
+    }
+
+    /// Says that repeating a call has no further effect.
+    pub fn idempotent(self) -> Self {
+        self.annotate(|hints| hints.idempotent_hint = Some(true))
+    }
+
+    /// Says whether it may destroy something. Clients assume so of a tool that is not read-only.
+    pub fn destructive(self, destructive: bool) -> Self {
+        self.annotate(|hints| hints.destructive_hint = Some(destructive))
+    }
+
+    /// Says whether it deals with the outside world. Clients assume so.
+    pub fn open_world(self, open: bool) -> Self {
+        self.annotate(|hints| hints.open_world_hint = Some(open))
+    }
+
+    /// Gives it a name for people.
+    pub fn title(mut self, title: impl Into<String>) -> Self {
+        self.definition.title = Some(title.into());
+        self
+    }
+
+    /// Adds a picture.
+    pub fn icon(mut self, icon: Icon) -> Self {
+        self.definition.icons.get_or_insert_default().push(icon);
+        self
+    }
+
+    /// Sets a member of the definition's `_meta`.
+    pub fn meta(mut self, key: &str, value: Value) -> Self {
+        self.definition.extra.entry("_meta").or_insert(Value::Null)[key] = value;
+        self
+    }
+
+    /// Advertises and enforces this schema in place of the one derived from the arguments' type.
+    pub fn input_schema(self, schema: impl Into<Raw>) -> Self {
+        Self { input: Source::Given(schema.into()), ..self }
+    }
+
+    /// Advertises and enforces this schema for the structured content.
+    pub fn output_schema(self, schema: impl Into<Raw>) -> Self {
+        Self { output: Some(Source::Given(schema.into())), ..self }
+    }
+
+    fn annotate(mut self, edit: impl FnOnce(&mut protocol::ToolAnnotations)) -> Self {
+        edit(self.definition.annotations.get_or_insert_default());
+        self
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.definition.name
+    }
+
+    pub(crate) fn prepare(self) -> Result<(protocol::Tool, ServedTool), String> {
+        let Self { mut definition, input, output, action } = self;
+        let input = Enforced::new(input.for_arguments()?)?;
+        let output = output.map(Enforced::new).transpose()?;
+        ParamHeader::all_in(&input.schema).map_err(|error| error.to_string())?;
+        definition.input_schema = input.schema.clone();
+        definition.output_schema = output.as_ref().map(|output| output.schema.clone());
+        Ok((definition, ServedTool { input, output, action }))
+    }
+}
+
+impl Source {
+    fn for_arguments(mut self) -> Result<Self, String> {
+        let is_object = match &mut self {
+            Self::Given(schema) => Object::split(schema).is_ok_and(|s| s.text("type").as_deref() == Some("object")),
+            Self::Derived(schema) => {
+                let members = schema.ensure_object();
+                // Some providers refuse an object schema without `properties`.
+                members.entry("properties").or_insert_with(|| json!({}));
+                members.entry("type").or_insert_with(|| "object".into()) == "object"
+            }
+        };
+        is_object.then_some(self).ok_or_else(|| "its arguments must be an object, such as a struct".into())
+    }
+}
+
+/// A schema, with a validator where one is needed or may be.
+struct Enforced {
+    schema: Raw,
+    validator: Option<Validator>,
+    /// The Rust type proves the whole schema.
+    typed: bool,
+}
+
+impl Enforced {
+    fn new(source: Source) -> Result<Self, String> {
+        let (schema, value, typed, by_hand) = match source {
+            Source::Given(schema) => (schema.clone(), schema.decode().map_err(|e| e.to_string())?, false, true),
+            Source::Derived(derived) => {
+                let typed = !schema::outruns_its_type(&derived);
+                let value = schema::advertised(derived);
+                (Raw::from(&value), value, typed, false)
+            }
+        };
+        let validator = if typed { Validator::lazy(value).ok() } else { Some(Validator::lazy(value)?) };
+        if let Some(validator) = validator.as_ref().filter(|_| by_hand || schema.as_str().contains(r#""pattern""#)) {
+            validator.compile()?;
+        }
+        Ok(Self { schema, validator, typed })
+    }
+
+    fn validate(&self, json: &Raw) -> Result<(), String> {
+        self.validator.as_ref().map_or(Ok(()), |validator| validator.check(json))
+    }
+}
+
+pub(crate) struct ServedTool {
+    input: Enforced,
+    output: Option<Enforced>,
+    action: Action<Response>,
+}
+
+impl ServedTool {
+    /// Bad arguments and failures are results, so that a model sees them and can correct itself.
+    pub(crate) async fn call(&self, arguments: &Raw, cx: &Context) -> Result<Response, ErrorObject> {
+        let checked = if self.input.typed { Ok(()) } else { self.input.validate(arguments).map_err(BadArguments) };
+        let outcome = match checked.and_then(|()| self.action.start(arguments, cx)) {
+            Ok(running) => running.await.and_then(|result| self.checked(result)),
+            Err(bad) => Err(bad.into()),
+        };
+        outcome.or_else(|error| match error {
+            HandlerError::Message(message) => Ok(CallToolResult::error(message).into_tool_result()?),
+            HandlerError::Rpc(error) => Err(error),
+        })
+    }
+
+    fn checked(&self, result: Response) -> Result<Response, HandlerError> {
+        let Some(output) = &self.output else { return Ok(result) };
+        let violation = match result.get("structuredContent") {
+            _ if result.get("isError").is_some_and(|flag| flag.as_str() == "true") => None,
+            // A type can break its own schema in one way: a float that is not finite is written as `null`.
+            Some(json) if output.typed && !json.as_str().contains("null") => None,
+            Some(json) => output.validate(json).err(),
+            None => Some("there is no structured content".into()),
+        };
+        violation.map_or(Ok(result), |why| Err(format!("The tool's result breaks its output schema: {why}").into()))
+    }
+}
