@@ -42,13 +42,13 @@ struct State {
 impl Outbox {
     /// Queues a message even if the queue is full; returns `false` if it is closed.
     pub fn send(&self, message: &Message) -> bool {
-        self.send_line(|line| message.write(line))
+        self.send_line(|state| message.write(&mut state.lines))
     }
 
     /// As [`send`](Self::send), for a JSON-RPC batch. An empty one is not sent.
     pub fn send_batch(&self, messages: &[Message]) -> bool {
         messages.is_empty()
-            || self.send_line(|line| {
+            || self.send_line(|State { lines: line, .. }| {
                 for (index, message) in messages.iter().enumerate() {
                     line.push(if index == 0 { b'[' } else { b',' });
                     message.write(line);
@@ -57,12 +57,12 @@ impl Outbox {
             })
     }
 
-    fn send_line(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
+    fn send_line(&self, write: impl FnOnce(&mut State)) -> bool {
         let mut state = lock(&self.0.state);
         if state.closed {
             return false;
         }
-        write(&mut state.lines);
+        write(&mut state);
         state.lines.push(b'\n');
         let writer = state.writer.take();
         drop(state);
@@ -93,6 +93,11 @@ impl Outbox {
     pub fn hold(&self) -> Hold {
         lock(&self.0.state).holds += 1;
         Hold(self.clone())
+    }
+
+    /// Whether no line is queued.
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0.state).lines.is_empty()
     }
 
     /// Whether it was closed, or its writer failed.
@@ -172,6 +177,16 @@ impl Outbox {
 /// See [`Outbox::hold`].
 #[derive(Debug)]
 pub struct Hold(Outbox);
+
+impl Hold {
+    /// Sends a message and lets go in one step, so that the writer can tell that it is the last.
+    pub fn send_last(self, message: &Message) {
+        self.send_line(|state| {
+            message.write(&mut state.lines);
+            state.closed = state.holds == 1;
+        });
+    }
+}
 
 impl Deref for Hold {
     type Target = Outbox;

@@ -11,6 +11,14 @@ pub enum Error {
     /// The transport failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// The address cannot be listened on.
+    #[error("cannot listen on {address}: {source}")]
+    Bind {
+        /// As it was given.
+        address: String,
+        /// Why not.
+        source: io::Error,
+    },
     /// A tool, resource or prompt cannot be served as it was defined.
     #[error("cannot register `{name}`: {reason}")]
     Registration {

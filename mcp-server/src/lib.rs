@@ -4,11 +4,15 @@
 pub mod ask;
 mod catalog;
 mod changes;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod context;
 mod dispatch;
 mod edge;
 mod error;
 mod handler;
+#[cfg(feature = "http")]
+pub mod http;
 mod limits;
 mod prompt;
 mod resource;

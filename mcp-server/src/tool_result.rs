@@ -93,7 +93,8 @@ macro_rules! tool_results {
 }
 
 tool_results! {
-    String, &str => |text| text_result(&text[..]);
+    &str => |text| text_result(text);
+    String => |text| text_result(&text);
     bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize => |value| text_result(&value.to_string());
     f32, f64 => |number| match number.is_finite() {
         // `Debug` turns to an exponent where `Display` would write hundreds of digits.

@@ -106,7 +106,7 @@ impl Calls {
         table.queued_bytes -= call.queued_bytes;
         // Sent under the lock, so that whoever finds the table empty also finds every answer queued.
         if let Some(outcome) = outcome {
-            call.outbox.send(&Message::answer(id.clone(), outcome));
+            call.outbox.send_last(&Message::answer(id.clone(), outcome));
         }
         if table.running.is_empty() {
             self.on_idle.notify_waiters();

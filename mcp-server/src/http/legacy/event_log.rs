@@ -1,0 +1,164 @@
+//! Event streams that outlive a connection, so that a client can resume one with `Last-Event-ID`.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Mutex},
+    task::{self, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use hyper::StatusCode;
+use mcp_protocol::Version;
+use mcp_rpc::{Outbox, lock};
+use tokio::time::Instant;
+
+use crate::http::{Refusal, reply};
+
+/// How much of what a stream has delivered is kept, in case it was lost on the way.
+const KEEP_BYTES: usize = 256 << 10;
+/// How many of a session's ended streams are kept, and for how long after their last event.
+const KEEP_STREAMS: usize = 16;
+const KEEP_FOR: Duration = Duration::from_secs(5 * 60);
+/// How long a client should wait before it reconnects.
+const RETRY_MS: u32 = 1_000;
+
+/// The streams of one session.
+pub(super) struct Streams {
+    /// Clients of earlier revisions fail on the empty event that gives a stream its first id.
+    primed: bool,
+    logs: Mutex<(u64, BTreeMap<u64, Arc<EventLog>>)>,
+}
+
+pub(super) struct EventLog {
+    number: u64,
+    for_changes: bool,
+    primed: bool,
+    pub(super) outbox: Outbox,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Whole events; the last has the number `count`.
+    kept: VecDeque<Bytes>,
+    kept_bytes: usize,
+    count: usize,
+    last_event: Instant,
+    /// Only the latest connection reads on.
+    readers: u64,
+}
+
+impl Streams {
+    pub(super) fn new(version: Version) -> Self {
+        Self { primed: version >= Version::V2025_11_25, logs: Mutex::default() }
+    }
+
+    /// A stream for what a call sends, starting with the lines already taken from its outbox.
+    pub(super) fn open_for_call(&self, outbox: Outbox, first: &[u8]) -> Arc<EventLog> {
+        let log = self.open(outbox, false);
+        log.record(&mut lock(&log.state), first);
+        log
+    }
+
+    /// A message goes to one stream only, so this ends the earlier stream for changes.
+    pub(super) fn open_for_changes(&self) -> Arc<EventLog> {
+        lock(&self.logs).1.values().filter(|log| log.for_changes).for_each(|log| log.outbox.close());
+        self.open(Outbox::default(), true)
+    }
+
+    fn open(&self, outbox: Outbox, for_changes: bool) -> Arc<EventLog> {
+        let (opened, logs) = &mut *lock(&self.logs);
+        let ended: Vec<_> = logs.values().rev().filter(|log| log.outbox.is_closed()).map(|log| log.number).collect();
+        ended.iter().skip(KEEP_STREAMS).for_each(|number| drop(logs.remove(number)));
+        *opened += 1;
+        let state = State { kept: VecDeque::new(), kept_bytes: 0, count: 0, last_event: Instant::now(), readers: 0 };
+        let log = Arc::new(EventLog { number: *opened, for_changes, primed: self.primed, outbox, state: state.into() });
+        logs.insert(*opened, log.clone());
+        log
+    }
+
+    /// The stream that an event's id belongs to, and the event's number in it.
+    pub(super) fn find(&self, event_id: &str) -> Result<(Arc<EventLog>, Option<usize>), Refusal> {
+        let found = event_id.split_once('-').and_then(|(stream, event)| {
+            let (log, event) = (lock(&self.logs).1.get(&stream.parse().ok()?)?.clone(), event.parse().ok()?);
+            log.has_more_after(event).then_some((log, Some(event)))
+        });
+        found.ok_or_else(|| Refusal::new(StatusCode::GONE, "There is nothing to resume after that Last-Event-ID"))
+    }
+
+    pub(super) fn forget_old(&self, now: Instant) {
+        let is_recent = |log: &EventLog| now.saturating_duration_since(lock(&log.state).last_event) < KEEP_FOR;
+        lock(&self.logs).1.retain(|_, log| !log.outbox.is_closed() || !log.outbox.is_empty() || is_recent(log));
+    }
+
+    pub(super) fn close(&self) {
+        lock(&self.logs).1.values().for_each(|log| log.outbox.close());
+    }
+}
+
+impl EventLog {
+    pub(super) fn is_for_changes(&self) -> bool {
+        self.for_changes
+    }
+
+    fn has_more_after(&self, event: usize) -> bool {
+        let state = lock(&self.state);
+        let will_grow = !self.outbox.is_closed() || !self.outbox.is_empty();
+        event <= state.count && (will_grow || (event < state.count && !state.kept.is_empty()))
+    }
+
+    /// The events after number `after`, or all of them. `connected` lives as long as the reading does.
+    pub(super) fn read<T: Send>(
+        self: Arc<Self>,
+        after: Option<usize>,
+        connected: T,
+    ) -> impl Stream<Item = Bytes> + use<T> {
+        // Sent at once in any case, since some clients take a stream for open only at its first byte.
+        let opening = match after {
+            None if self.primed => format!("id: {}-0\nretry: {RETRY_MS}\ndata:\n\n", self.number),
+            _ => ":\n\n".into(),
+        };
+        let mut sent = after.unwrap_or(0);
+        let reader = {
+            let mut state = lock(&self.state);
+            state.readers += 1;
+            state.readers
+        };
+        stream::iter([opening.into()]).chain(stream::poll_fn(move |cx| {
+            let _ = &connected;
+            self.poll_event(cx, reader, &mut sent)
+        }))
+    }
+
+    fn poll_event(&self, cx: &mut task::Context, reader: u64, sent: &mut usize) -> Poll<Option<Bytes>> {
+        let mut state = lock(&self.state);
+        if state.readers != reader {
+            return Poll::Ready(None);
+        }
+        if *sent == state.count || state.kept.is_empty() {
+            while state.kept_bytes > KEEP_BYTES {
+                state.kept_bytes -= state.kept.pop_front().map_or(0, |event| event.len());
+            }
+            let mut batch = Vec::new();
+            task::ready!(self.outbox.poll_batch(cx, &mut batch));
+            self.record(&mut state, &batch);
+        }
+        let forgotten = state.count - state.kept.len();
+        let next = (*sent).max(forgotten);
+        let event = state.kept.get(next - forgotten).cloned();
+        *sent = next + usize::from(event.is_some());
+        Poll::Ready(event)
+    }
+
+    fn record(&self, state: &mut State, batch: &[u8]) {
+        for line in reply::lines(batch) {
+            state.count += 1;
+            let mut event = format!("id: {}-{}\n", self.number, state.count).into_bytes();
+            reply::write_event(line, &mut event);
+            state.kept_bytes += event.len();
+            state.kept.push_back(event.into());
+        }
+        state.last_event = Instant::now();
+    }
+}

@@ -1,0 +1,123 @@
+//! The table of legacy sessions.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, Once, Weak},
+    time::Duration,
+};
+
+use mcp_rpc::{Caller, lock};
+use tokio::time::Instant;
+
+use super::event_log::Streams;
+use crate::{
+    Limits,
+    edge::{Calls, Incoming, Session},
+    http::{HttpLimits, Refusal},
+};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+
+pub(in crate::http) struct Sessions {
+    limits: HttpLimits,
+    table: Mutex<HashMap<String, Entry>>,
+    sweeper: Once,
+}
+
+struct Entry {
+    session: Arc<HttpSession>,
+    last_used: Instant,
+}
+
+pub(super) struct HttpSession {
+    pub(super) edge: Arc<Session>,
+    pub(super) calls: Arc<Calls>,
+    pub(super) streams: Streams,
+    /// The key of the caller who began it.
+    owner: String,
+    /// Who its client is, if it has no principal.
+    anonymous: Caller,
+}
+
+impl HttpSession {
+    pub(super) fn new(edge: Arc<Session>, owner: &Caller, anonymous: Caller, limits: Limits) -> Arc<Self> {
+        let streams = Streams::new(edge.handshake.version);
+        Arc::new(Self { edge, calls: Calls::new(limits), streams, owner: owner.key().into(), anonymous })
+    }
+
+    /// The caller of one request. A principal is taken afresh each time, since its token and scopes change.
+    pub(super) fn caller(&self, identified: &Caller) -> Caller {
+        if identified.principal().is_some() { identified } else { &self.anonymous }.clone()
+    }
+
+    pub(super) fn start(&self, mut incoming: Incoming) {
+        incoming.caller = self.caller(&incoming.caller);
+        let _hold = incoming.outbox.hold();
+        self.calls.start(incoming, |incoming| self.edge.clone().answer(incoming));
+    }
+}
+
+impl Entry {
+    /// Every request and open stream has a reference.
+    fn is_connected(&self) -> bool {
+        Arc::strong_count(&self.session) > 1
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.session.calls.stop();
+        self.session.edge.close();
+        self.session.streams.close();
+    }
+}
+
+impl Sessions {
+    pub(in crate::http) fn new(limits: HttpLimits) -> Arc<Self> {
+        Arc::new(Self { limits, table: Mutex::default(), sweeper: Once::new() })
+    }
+
+    pub(super) fn insert(self: &Arc<Self>, id: String, session: Arc<HttpSession>) -> Result<(), Refusal> {
+        self.sweeper.call_once(|| drop(tokio::spawn(Self::sweep(Arc::downgrade(self)))));
+        let (mut table, limit) = (lock(&self.table), self.limits.max_sessions);
+        if table.len() >= limit {
+            let idle = table.iter().filter(|(_, entry)| !entry.is_connected() && entry.session.calls.is_idle());
+            let oldest = idle.min_by_key(|(_, entry)| entry.last_used).map(|(id, _)| id.clone());
+            let full = || Refusal::overloaded(format!("{limit} sessions are in use (max_sessions)"));
+            table.remove(&oldest.ok_or_else(full)?);
+        }
+        table.insert(id, Entry { session, last_used: Instant::now() });
+        Ok(())
+    }
+
+    /// Another caller's session looks like one that does not exist.
+    pub(super) fn get(&self, id: &str, caller: &Caller) -> Option<Arc<HttpSession>> {
+        let mut table = lock(&self.table);
+        let entry = table.get_mut(id).filter(|entry| entry.session.owner == caller.key())?;
+        entry.last_used = Instant::now();
+        Some(entry.session.clone())
+    }
+
+    pub(super) fn remove(&self, id: &str) {
+        lock(&self.table).remove(id);
+    }
+
+    async fn sweep(sessions: Weak<Self>) {
+        while let Some(period) = sessions.upgrade().map(|sessions| sessions.expire()) {
+            tokio::time::sleep(period).await;
+        }
+    }
+
+    /// Drops what has been idle too long, and tells when to look again.
+    fn expire(&self) -> Duration {
+        let now = Instant::now();
+        lock(&self.table).retain(|_, entry| {
+            entry.session.streams.forget_old(now);
+            if entry.is_connected() {
+                entry.last_used = now;
+            }
+            now.saturating_duration_since(entry.last_used) <= self.limits.session_timeout
+        });
+        SWEEP_EVERY.min(self.limits.session_timeout / 2)
+    }
+}

@@ -1,0 +1,115 @@
+//! A server of its own for the endpoint: HTTP/1.1 and HTTP/2, a health path, and graceful shutdown.
+
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use hyper::{Request, StatusCode, body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Endpoint, Http,
+    reply::{self, KEEP_ALIVE, Reply},
+};
+use crate::{Error, Server};
+
+/// Where MCP is served, over HTTP and WebSocket.
+pub const MCP_PATH: &str = "/mcp";
+/// Answers 200 to anyone, for load balancers.
+pub const HEALTH_PATH: &str = "/health";
+
+/// Listens on `HOST:PORT`. A bare port means loopback.
+pub async fn bind(address: &str) -> Result<TcpListener, Error> {
+    let bound = match address.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => TcpListener::bind(("127.0.0.1", port)).await,
+        Err(_) => TcpListener::bind(address).await,
+    };
+    bound.map_err(|source| Error::Bind { address: address.into(), source })
+}
+
+impl Server {
+    /// Serves HTTP and WebSocket at [`MCP_PATH`] with the defaults of [`Http`], for as long as the program runs.
+    pub async fn serve_http(self, address: &str) -> Result<(), Error> {
+        Http::new(self).serve(bind(address).await?, std::future::pending()).await
+    }
+}
+
+impl Http {
+    /// Serves until `stop` resolves. Then it accepts no more, ends the subscriptions, and gives running calls
+    /// [`drain_timeout`](crate::Limits::drain_timeout) to finish.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let endpoint = self.endpoint();
+        tokio::select! {
+            () = endpoint.accept(listener) => {}
+            () = stop => {}
+        }
+        endpoint.shut_down();
+        endpoint.0.connections.close();
+        _ = timeout(endpoint.0.http.limits.drain_timeout, endpoint.0.connections.wait()).await;
+        Ok(())
+    }
+}
+
+impl Endpoint {
+    async fn accept(&self, listener: TcpListener) {
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => {
+                    _ = socket.set_nodelay(true);
+                    self.0.connections.spawn(self.clone().serve_connection(socket));
+                }
+                // Out of descriptors, most likely. Connections that end give them back.
+                Err(_) => sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+
+    async fn serve_connection(self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let (limits, read_timeout) = (self.0.http.limits, self.0.http.http_limits.read_timeout);
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(read_timeout).writev(false);
+        let streams = u32::try_from(limits.max_calls + limits.max_listens).ok();
+        builder.http2().timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE * 2).max_concurrent_streams(streams);
+        let used = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            used.store(true, Ordering::Relaxed);
+            Box::pin(self.clone().route(request))
+        });
+        let mut connection = pin!(builder.serve_connection_with_upgrades(TokioIo::new(io), service));
+        // hyper's own timeout starts only once it knows the protocol, and HTTP/2 has none.
+        let never_used = async {
+            sleep(read_timeout).await;
+            if used.load(Ordering::Relaxed) {
+                std::future::pending().await
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => {}
+            () = never_used => {}
+            () = self.0.stopping.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                _ = connection.await;
+            }
+        }
+    }
+
+    async fn route(self, request: Request<Incoming>) -> Result<Reply, Infallible> {
+        let at_endpoint = match request.uri().path().trim_end_matches('/') {
+            HEALTH_PATH => return Ok(reply::json(StatusCode::OK, r#"{"status":"ok"}"#)),
+            path => path == MCP_PATH,
+        };
+        Ok(self.respond(request, at_endpoint).await)
+    }
+}

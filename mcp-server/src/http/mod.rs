@@ -1,0 +1,99 @@
+//! Streamable HTTP and WebSocket on one endpoint, for stateless requests and legacy sessions alike.
+
+mod body;
+mod endpoint;
+mod gate;
+mod legacy;
+mod listen;
+mod origin;
+mod param_headers;
+mod reply;
+mod stateless;
+mod websocket;
+
+use std::{sync::Arc, time::Duration};
+
+pub use endpoint::Endpoint;
+pub use gate::{Gate, Refusal};
+pub use hyper::http::{HeaderName, HeaderValue, StatusCode, header, request::Parts};
+pub use listen::{HEALTH_PATH, MCP_PATH, bind};
+use mcp_rpc::Service;
+pub use reply::Body;
+
+use crate::Limits;
+
+/// How to serve a service over HTTP. Finish with [`serve`](Self::serve), or mount its [`endpoint`](Self::endpoint).
+#[must_use]
+pub struct Http {
+    service: Arc<dyn Service>,
+    limits: Limits,
+    http_limits: HttpLimits,
+    origins: origin::Policy,
+    gate: Option<Arc<dyn Gate>>,
+}
+
+/// What all clients together may make an HTTP server hold. A refusal names the setting.
+#[derive(Clone, Copy, Debug)]
+pub struct HttpLimits {
+    /// The request bodies in memory, counted as they arrive. Past it, requests get 503.
+    pub max_body_bytes: usize,
+    /// Legacy sessions. Past it, the one that has been idle longest makes way.
+    pub max_sessions: usize,
+    /// How long a legacy session may go unused.
+    pub session_timeout: Duration,
+    /// How long a request's head may take, and its body beyond a second for each 64 KiB.
+    pub read_timeout: Duration,
+}
+
+impl Default for HttpLimits {
+    fn default() -> Self {
+        Self {
+            max_body_bytes: 512 << 20,
+            max_sessions: 10_000,
+            session_timeout: Duration::from_secs(30 * 60),
+            read_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Http {
+    /// By default it answers requests for `localhost` or an IP address, and none from another site's pages.
+    pub fn new(service: impl Service) -> Self {
+        let (limits, http_limits, origins) = Default::default();
+        Self { service: Arc::new(service), limits, http_limits, origins, gate: None }
+    }
+
+    /// Also answers requests for this host name, on any port.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.origins.hosts.push(name.into());
+        self
+    }
+
+    /// Lets the pages of an origin, such as `https://app.example.com`, use the server, with the CORS headers for that.
+    pub fn allow_origin(mut self, origin: &str) -> Self {
+        self.origins.origins.push(origin.trim_end_matches('/').into());
+        self
+    }
+
+    /// Lets `gate` identify callers and refuse requests.
+    pub fn gate(self, gate: impl Gate) -> Self {
+        Self { gate: Some(Arc::new(gate)), ..self }
+    }
+
+    /// Sets the limits for each message, connection and session.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Sets the limits for the server as a whole.
+    pub fn http_limits(self, http_limits: HttpLimits) -> Self {
+        Self { http_limits, ..self }
+    }
+}
+
+/// 128 random bits, in hexadecimal.
+fn random_id() -> Result<String, Refusal> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| Refusal::overloaded(format!("There is no randomness: {error}")))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+}

@@ -1,0 +1,89 @@
+//! The WebSocket upgrade. From there on it is a connection like stdio.
+
+use std::sync::Arc;
+
+use hyper::{
+    Request, StatusCode,
+    header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL},
+    http::request::Parts,
+    upgrade::OnUpgrade,
+};
+use hyper_util::rt::TokioIo;
+use mcp_protocol::Response;
+use mcp_rpc::{Caller, Context, Service, async_trait, websocket};
+use tokio_tungstenite::{
+    WebSocketStream,
+    tungstenite::{handshake::server::create_response_with_body, protocol::Role},
+};
+
+use super::{
+    Refusal,
+    endpoint::State,
+    random_id,
+    reply::{self, Reply},
+};
+use crate::stream::Stream;
+
+impl State {
+    pub(super) fn upgrade(self: &Arc<Self>, head: &mut Parts, caller: Caller) -> Result<Reply, Refusal> {
+        let refuse =
+            |why: &dyn std::fmt::Display| Refusal::new(StatusCode::BAD_REQUEST, format!("Cannot upgrade: {why}"));
+        let upgraded =
+            head.extensions.remove::<OnUpgrade>().ok_or_else(|| refuse(&"this connection does not allow it"))?;
+        let body = || reply::empty(StatusCode::OK).into_body();
+        let accepted = create_response_with_body(&Request::from_parts(head.clone(), ()), body);
+        let mut reply = accepted.map_err(|error| refuse(&error))?;
+        let offers = head.headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter().filter_map(|list| list.to_str().ok());
+        let offered: Vec<_> = offers.flat_map(|list| list.split(',')).map(str::trim).collect();
+        if offered.contains(&websocket::SUBPROTOCOL) {
+            reply.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(websocket::SUBPROTOCOL));
+        } else if !offered.is_empty() {
+            return Err(refuse(&"the only subprotocol is `mcp`"));
+        }
+        let caller = if caller.principal().is_some() { caller } else { Caller::connection(&random_id()?) };
+        self.connections.spawn(self.clone().serve_socket(upgraded, caller));
+        Ok(reply)
+    }
+
+    async fn serve_socket(self: Arc<Self>, upgraded: OnUpgrade, caller: Caller) {
+        let Ok(io) = upgraded.await else { return };
+        let (limits, end) = (self.http.limits, self.end_for(&caller));
+        let config = websocket::config(limits.max_message_bytes);
+        let socket = WebSocketStream::from_raw_socket(TokioIo::new(io), Role::Server, Some(config)).await;
+        let mut stream = Stream::new(Arc::new(Gated(self.clone())), caller, limits);
+        let outbox = stream.outbox.clone();
+        let (frames, writing) = websocket::split(socket, outbox.clone());
+        let reading = async move {
+            tokio::select! {
+                biased;
+                () = end => {}
+                _ = stream.read(frames) => return,
+            }
+            if self.stopping.is_cancelled() {
+                stream.drain().await;
+            }
+        };
+        // A peer that does not read must not keep its socket for ever.
+        let given_up = async {
+            outbox.closed().await;
+            tokio::time::sleep(limits.drain_timeout).await;
+        };
+        tokio::select! {
+            biased;
+            _ = outbox.pump(reading, writing) => {}
+            () = given_up => {}
+        }
+    }
+}
+
+/// The service behind the gate's check of each request.
+struct Gated(Arc<State>);
+
+#[async_trait]
+impl Service for Gated {
+    async fn call(&self, request: mcp_protocol::Request, cx: Context) -> Result<Response, mcp_rpc::Error> {
+        let http = &self.0.http;
+        http.gate.iter().try_for_each(|gate| gate.admit(&cx.caller, &request)).map_err(|refusal| *refusal.error)?;
+        http.service.call(request, cx).await
+    }
+}
