@@ -1,1 +1,68 @@
-//! An MCP server for weather forecasts from Open-Meteo.
+#![doc = include_str!("../README.md")]
+
+mod error;
+mod locate;
+mod names;
+mod open_meteo;
+mod place;
+mod weather;
+
+use std::{env, sync::Arc};
+
+use mcp_server::{Json, JsonWithText, Server, Tool};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    error::Error,
+    locate::locate,
+    open_meteo::OpenMeteo,
+    weather::{ATTRIBUTION, Units, Weather},
+};
+
+/// The environment variable that replaces the base URL of both the geocoding and the forecast API.
+pub const API_URL_VARIABLE: &str = "WEATHER_API_URL";
+
+/// The `get_weather` tool on Open-Meteo, or on the service that [`API_URL_VARIABLE`] names.
+pub fn server() -> Server {
+    server_on(OpenMeteo::new(env::var(API_URL_VARIABLE).ok().filter(|url| !url.is_empty())))
+}
+
+/// The `get_weather` tool on a service that answers `/v1/search` and `/v1/forecast` under `base_url`.
+pub fn server_at(base_url: impl Into<String>) -> Server {
+    server_on(OpenMeteo::new(Some(base_url.into())))
+}
+
+fn server_on(api: OpenMeteo) -> Server {
+    let api = Arc::new(api);
+    let handler = move |arguments| get_weather(api.clone(), arguments);
+    let tool = Tool::new("get_weather", "Get the current weather and forecast for a city", handler);
+    Server::new("weather", env!("CARGO_PKG_VERSION")).with(tool.read_only())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct GetWeather {
+    /// City, with its state or country if known
+    #[schemars(length(max = 200))]
+    location: String,
+    /// Days of forecast, from today
+    #[serde(default = "usual_days")]
+    #[schemars(range(min = 1, max = 16))]
+    days: u8,
+    #[serde(default)]
+    units: Units,
+}
+
+fn usual_days() -> u8 {
+    3
+}
+
+async fn get_weather(api: Arc<OpenMeteo>, arguments: GetWeather) -> Result<JsonWithText<Weather>, Error> {
+    let GetWeather { location, days, units } = arguments;
+    let place = locate(&api, &location).await?;
+    let (current, forecast) = api.forecast(&place, days, units).await?;
+    let weather = Weather { place, units, current, forecast, attribution: ATTRIBUTION };
+    let text = weather.to_string();
+    Ok(Json(weather).with_text(text))
+}

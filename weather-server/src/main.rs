@@ -1,0 +1,22 @@
+//! Serves the weather tool as the command line says.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use mcp_server::cli::ServeArgs;
+
+#[derive(Parser)]
+#[command(version, about, long_about = None, after_help = "WEATHER_API_URL replaces the base URL of Open-Meteo's APIs.")]
+struct Cli {
+    #[command(flatten)]
+    serving: ServeArgs,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    if let Err(error) = Cli::parse().serving.serve(weather_server::server()).await {
+        eprintln!("weather-server: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

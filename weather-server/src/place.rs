@@ -1,0 +1,64 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::names::{fold, short_for};
+
+/// Weather differs little within this many degrees of latitude and longitude, about 20 km.
+const NEARBY_DEGREES: f64 = 0.2;
+
+// The geocoder leaves out every field that is empty or zero, even a longitude.
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub(crate) struct Place {
+    pub name: String,
+    #[serde(rename(deserialize = "admin2"))]
+    pub district: Option<String>,
+    #[serde(rename(deserialize = "admin1"))]
+    pub region: Option<String>,
+    pub country: Option<String>,
+    pub country_code: Option<String>,
+    #[serde(default)]
+    pub latitude: f64,
+    #[serde(default)]
+    pub longitude: f64,
+    #[serde(default, skip_serializing)]
+    pub population: u64,
+    #[serde(default, skip_serializing)]
+    feature_code: String,
+}
+
+impl Place {
+    /// Whether each of `areas` names or abbreviates this place's district, region or country.
+    pub(crate) fn lies_in(&self, areas: &[&str]) -> bool {
+        let own = [&self.district, &self.region, &self.country, &self.country_code];
+        let own: Vec<_> = own.into_iter().flatten().map(|name| fold(name)).collect();
+        areas.iter().map(|area| fold(area)).all(|area| own.iter().any(|name| *name == area || short_for(&area, name)))
+    }
+
+    pub(crate) fn is_near(&self, other: &Self) -> bool {
+        (self.latitude - other.latitude).abs().max((self.longitude - other.longitude).abs()) < NEARBY_DEGREES
+    }
+
+    pub(crate) fn is_capital(&self) -> bool {
+        self.feature_code == "PPLC"
+    }
+
+    /// A name that tells this place from namesakes in its region.
+    pub(crate) fn with_district(&self) -> String {
+        self.name_with(&[&self.district, &self.region, &self.country])
+    }
+
+    fn name_with(&self, areas: &[&Option<String>]) -> String {
+        let mut parts = vec![self.name.as_str()];
+        parts.extend(areas.iter().filter_map(|area| area.as_deref()));
+        parts.dedup();
+        parts.join(", ")
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name_with(&[&self.region, &self.country]))
+    }
+}

@@ -1,0 +1,120 @@
+//! The tool's result, as data and as text.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::place::Place;
+
+/// The credit that the data's licence asks for.
+pub(crate) const ATTRIBUTION: &str = "Weather data by Open-Meteo.com (CC BY 4.0), places by GeoNames";
+
+#[derive(Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Units {
+    #[default]
+    Metric,
+    Imperial,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Weather {
+    pub place: Place,
+    /// metric: °C, km/h, mm. imperial: °F, mph, inches.
+    pub units: Units,
+    pub current: Current,
+    pub forecast: Vec<Day>,
+    pub attribution: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Current {
+    /// Local time at the place.
+    pub time: String,
+    pub conditions: Option<&'static str>,
+    pub temperature: Option<f64>,
+    pub feels_like: Option<f64>,
+    pub humidity_percent: Option<f64>,
+    pub wind_speed: Option<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Day {
+    pub date: String,
+    pub conditions: Option<&'static str>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub precipitation: Option<f64>,
+    pub precipitation_chance_percent: Option<f64>,
+}
+
+impl fmt::Display for Weather {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (degrees, speed, depth) = match self.units {
+            Units::Metric => ("°C", "km/h", "mm"),
+            Units::Imperial => ("°F", "mph", "in"),
+        };
+        let now = known([
+            self.current.temperature.map(|value| format!("{value}{degrees}")),
+            self.current.conditions.map(String::from),
+            self.current.feels_like.map(|value| format!("feels like {value}{degrees}")),
+            self.current.humidity_percent.map(|value| format!("humidity {value}%")),
+            self.current.wind_speed.map(|value| format!("wind {value} {speed}")),
+        ]);
+        writeln!(f, "{}: {now}", self.place)?;
+        for (index, day) in self.forecast.iter().enumerate() {
+            // A model seldom knows the date, least of all in another time zone.
+            let relative = [" (today)", " (tomorrow)"].get(index).unwrap_or(&"");
+            let outlook = known([
+                day.conditions.map(String::from),
+                day.low.map(|value| format!("low {value}{degrees}")),
+                day.high.map(|value| format!("high {value}{degrees}")),
+                day.precipitation_chance_percent.map(|value| format!("{value}% chance of precipitation")),
+                day.precipitation.filter(|&value| value > 0.0).map(|value| format!("{value} {depth}")),
+            ]);
+            writeln!(f, "{}{relative}: {outlook}", day.date)?;
+        }
+        f.write_str(self.attribution)
+    }
+}
+
+fn known(facts: impl IntoIterator<Item = Option<String>>) -> String {
+    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    if facts.is_empty() { "no data".into() } else { facts.join(", ") }
+}
+
+/// The meaning of a WMO weather code, for those that Open-Meteo uses.
+pub(crate) fn conditions(code: u8) -> Option<&'static str> {
+    Some(match code {
+        0 => "clear",
+        1 => "mainly clear",
+        2 => "partly cloudy",
+        3 => "overcast",
+        45 => "fog",
+        48 => "freezing fog",
+        51 => "light drizzle",
+        53 => "drizzle",
+        55 => "dense drizzle",
+        56 => "light freezing drizzle",
+        57 => "dense freezing drizzle",
+        61 => "light rain",
+        63 => "rain",
+        65 => "heavy rain",
+        66 => "light freezing rain",
+        67 => "heavy freezing rain",
+        71 => "light snow",
+        73 => "snow",
+        75 => "heavy snow",
+        77 => "snow grains",
+        80 => "light showers",
+        81 => "showers",
+        82 => "violent showers",
+        85 => "light snow showers",
+        86 => "heavy snow showers",
+        95 => "thunderstorm",
+        96 => "thunderstorm with hail",
+        99 => "thunderstorm with heavy hail",
+        _ => return None,
+    })
+}
