@@ -1,0 +1,21 @@
+//! The server that the official conformance suite expects, written on the public API alone.
+
+mod content;
+mod questions;
+mod tools;
+
+use clap::Parser;
+use mcp_server::{Server, cli::ServeArgs};
+
+#[derive(Parser)]
+struct Cli {
+    #[command(flatten)]
+    serving: ServeArgs,
+}
+
+#[tokio::main]
+async fn main() -> Result<(), mcp_server::Error> {
+    let server = Server::new("conformance-server", env!("CARGO_PKG_VERSION"));
+    let parts = [tools::add, questions::add, content::add];
+    Cli::parse().serving.serve(parts.into_iter().fold(server, |server, add| add(server))).await
+}
