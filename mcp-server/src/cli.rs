@@ -1,10 +1,14 @@
 //! The serving flags that the binaries share.
 
+use std::path::PathBuf;
+
 use mcp_rpc::Service;
 
 use crate::{
     Error, Limits,
+    auth::args::AuthArgs,
     http::{self, Http},
+    tls::Tls,
 };
 
 /// How to serve. Flatten it into a `clap::Parser`.
@@ -26,6 +30,25 @@ pub struct ServeArgs {
     /// Refuse larger messages
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().max_message_bytes)]
     max_message_bytes: usize,
+
+    /// Serve HTTPS with this PEM certificate chain; a renewed file is picked up
+    #[arg(long, value_name = "FILE", requires_all = ["http", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Serve beyond loopback with no authentication, behind a proxy that authenticates
+    #[arg(long, requires = "http")]
+    allow_anonymous: bool,
+
+    /// Take tokens beyond loopback with no TLS, behind a proxy that ends TLS
+    #[arg(long, requires = "http")]
+    allow_plain_http: bool,
+
+    #[command(flatten)]
+    auth: AuthArgs,
 }
 
 impl ServeArgs {
@@ -35,9 +58,26 @@ impl ServeArgs {
         let Some(address) = &self.http else { return crate::serve_stdio(service, limits).await };
         let server = self.allow_host.iter().fold(Http::new(service).limits(limits), Http::allow_host);
         let server = self.allow_origin.iter().map(String::as_str).fold(server, Http::allow_origin);
+        let server = self.secure(server)?;
         let (listener, stop) = (http::bind(address).await?, stop_signal()?);
-        eprintln!("Serving MCP at http://{}{}", listener.local_addr()?, http::MCP_PATH);
+        server.check_exposure(listener.local_addr()?)?;
+        let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
+        eprintln!("Serving MCP at {scheme}://{}{}", listener.local_addr()?, http::MCP_PATH);
         server.serve(listener, stop).await
+    }
+
+    /// Applies `--tool-scope` to the calls that reach `service`: see [`Scopes::guard`](crate::auth::Scopes::guard).
+    pub fn guard<S: Service>(&self, service: S) -> Result<impl Service + use<S>, Error> {
+        Ok(self.auth.scopes()?.guard(service))
+    }
+
+    fn secure(&self, server: Http) -> Result<Http, Error> {
+        let server =
+            self.auth.apply(server)?.allow_anonymous(self.allow_anonymous).allow_plain_http(self.allow_plain_http);
+        Ok(match (&self.tls_cert, &self.tls_key) {
+            (Some(chain), Some(key)) => server.tls(Tls::from_files(chain, key)?),
+            _ => server,
+        })
     }
 }
 

@@ -19,6 +19,26 @@ pub enum Error {
         /// Why not.
         source: io::Error,
     },
+    /// Anyone on the network could use the server.
+    #[error(
+        "{0} can be reached from other machines, and the server has no authentication: give --token-file or \
+         --oauth-issuer, or --allow-anonymous if a proxy authenticates"
+    )]
+    Unauthenticated(std::net::SocketAddr),
+    /// Anyone on the network could read the clients' tokens.
+    #[error(
+        "{0} can be reached from other machines, and tokens would travel unencrypted: give --tls-cert and --tls-key, \
+         or --allow-plain-http if a proxy ends TLS"
+    )]
+    Unencrypted(std::net::SocketAddr),
+    /// Authentication cannot be set up.
+    #[cfg(feature = "auth")]
+    #[error(transparent)]
+    Auth(#[from] crate::auth::AuthError),
+    /// The certificate or its key cannot be used.
+    #[cfg(feature = "tls")]
+    #[error(transparent)]
+    Tls(#[from] crate::tls::TlsError),
     /// A tool, resource or prompt cannot be served as it was defined.
     #[error("cannot register `{name}`: {reason}")]
     Registration {

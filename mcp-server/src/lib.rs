@@ -2,6 +2,8 @@
 
 #[cfg(feature = "ask")]
 pub mod ask;
+#[cfg(feature = "auth")]
+pub mod auth;
 mod catalog;
 mod changes;
 #[cfg(feature = "cli")]
@@ -20,8 +22,12 @@ mod schema;
 mod server;
 mod stdio;
 mod stream;
+#[cfg(feature = "tls")]
+pub mod tls;
 mod tool;
 mod tool_result;
+#[cfg(any(feature = "auth", feature = "tls"))]
+mod watched;
 
 pub use context::Context;
 pub use error::{Error, HandlerError};

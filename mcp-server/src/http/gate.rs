@@ -15,6 +15,16 @@ pub trait Gate: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Resolves when `caller` loses access ahead of its expiry, which ends its WebSockets and streams.
+    async fn revoked(&self, _caller: &Caller) {
+        std::future::pending().await
+    }
+
+    /// Whether strangers are kept out. A server whose gate does not is treated as one with no authentication.
+    fn authenticates(&self) -> bool {
+        true
+    }
+
     /// The JSON that anyone may `GET` at `path`, such as protected-resource metadata.
     fn document(&self, _path: &str, _head: &Parts) -> Option<Raw> {
         None

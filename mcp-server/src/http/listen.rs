@@ -48,7 +48,10 @@ impl Server {
 impl Http {
     /// Serves until `stop` resolves. Then it accepts no more, ends the subscriptions, and gives running calls
     /// [`drain_timeout`](crate::Limits::drain_timeout) to finish.
+    ///
+    /// Beyond loopback it refuses to start with no [`gate`](Self::gate), or with one but no TLS.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        self.check_exposure(listener.local_addr()?)?;
         let endpoint = self.endpoint();
         tokio::select! {
             () = endpoint.accept(listener) => {}
@@ -67,11 +70,26 @@ impl Endpoint {
             match listener.accept().await {
                 Ok((socket, _)) => {
                     _ = socket.set_nodelay(true);
+                    #[cfg(feature = "tls")]
+                    if let Some(tls) = self.0.http.exposure.tls.clone() {
+                        self.0.connections.spawn(self.clone().serve_tls(tls, socket));
+                        continue;
+                    }
                     self.0.connections.spawn(self.clone().serve_connection(socket));
                 }
                 // Out of descriptors, most likely. Connections that end give them back.
                 Err(_) => sleep(Duration::from_millis(50)).await,
             }
+        }
+    }
+
+    #[cfg(feature = "tls")]
+    async fn serve_tls(self, tls: crate::tls::Tls, socket: tokio::net::TcpStream) {
+        let handshake = timeout(self.0.http.http_limits.read_timeout, tls.accept(socket));
+        match self.0.stopping.run_until_cancelled(handshake).await {
+            Some(Ok(Ok(stream))) => self.serve_connection(stream).await,
+            Some(Ok(Err(error))) => tracing::debug!("a TLS handshake failed: {error}"),
+            _ => {}
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod body;
 mod endpoint;
+mod exposure;
 mod gate;
 mod legacy;
 mod listen;
@@ -30,6 +31,7 @@ pub struct Http {
     http_limits: HttpLimits,
     origins: origin::Policy,
     gate: Option<Arc<dyn Gate>>,
+    exposure: exposure::Exposure,
 }
 
 /// What all clients together may make an HTTP server hold. A refusal names the setting.
@@ -59,8 +61,8 @@ impl Default for HttpLimits {
 impl Http {
     /// By default it answers requests for `localhost` or an IP address, and none from another site's pages.
     pub fn new(service: impl Service) -> Self {
-        let (limits, http_limits, origins) = Default::default();
-        Self { service: Arc::new(service), limits, http_limits, origins, gate: None }
+        let (limits, http_limits, origins, exposure) = Default::default();
+        Self { service: Arc::new(service), limits, http_limits, origins, exposure, gate: None }
     }
 
     /// Also answers requests for this host name, on any port.

@@ -1,0 +1,108 @@
+//! The OAuth resource server: JWT access tokens (RFC 9068) and protected resource metadata (RFC 9728).
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use jsonwebtoken::{Validation, errors::ErrorKind};
+use mcp_protocol::Object;
+use mcp_rpc::Principal;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::{AuthError, Denial, keys::Keys, secure_url};
+
+pub(super) const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
+/// How far the issuer's clock may run ahead. Expiry gets no such grace.
+const LEEWAY_SECONDS: u64 = 60;
+
+/// Accepts the JWTs that one authorization server issues for this server.
+pub struct ResourceServer {
+    /// These two as they were given: they are compared as strings, and parsing would add a slash to a bare origin.
+    pub(super) issuer: String,
+    pub(super) resource: String,
+    pub(super) metadata_url: Url,
+    audiences: Vec<String>,
+    keys: Arc<Keys>,
+}
+
+impl ResourceServer {
+    /// `issuer` is the tokens' exact `iss`. `resource` is the URL that clients use, which must be in their `aud`.
+    pub fn new(issuer: &str, resource: &str) -> Result<Self, AuthError> {
+        let mut metadata_url = secure_url(resource)?;
+        metadata_url.set_path(&format!("{WELL_KNOWN}{}", metadata_url.path().trim_end_matches('/')));
+        let keys = Keys::new(secure_url(issuer)?, None);
+        Ok(Self {
+            issuer: issuer.into(),
+            resource: resource.into(),
+            metadata_url,
+            audiences: vec![resource.into()],
+            keys,
+        })
+    }
+
+    /// Takes the signing keys from here, instead of from where the issuer's metadata says.
+    pub fn jwks_url(self, url: &str) -> Result<Self, AuthError> {
+        Ok(Self { keys: Keys::new(secure_url(&self.issuer)?, Some(secure_url(url)?)), ..self })
+    }
+
+    /// Also accepts this `aud`, for an issuer that names the server otherwise than by its URL.
+    pub fn audience(mut self, audience: impl Into<String>) -> Self {
+        self.audiences.push(audience.into());
+        self
+    }
+
+    pub(super) async fn verify(&self, token: &str) -> Result<Principal, Denial> {
+        let header =
+            jsonwebtoken::decode_header(token).map_err(|_| Denial::Invalid("the token is not a signed JWT"))?;
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["iss", "aud", "exp"]);
+        validation.set_issuer(&[&self.issuer]);
+        validation.set_audience(&self.audiences);
+        validation.validate_nbf = true;
+        validation.leeway = LEEWAY_SECONDS;
+
+        for key in self.keys.candidates(&header).await? {
+            match jsonwebtoken::decode(token, &key, &validation) {
+                Ok(token) => return principal(&token.claims),
+                Err(error) if *error.kind() == ErrorKind::InvalidSignature => {}
+                Err(error) => return Err(denial(error.kind())),
+            }
+        }
+        Err(Denial::Invalid("the token is not signed by the issuer"))
+    }
+}
+
+fn denial(kind: &ErrorKind) -> Denial {
+    match kind {
+        ErrorKind::ExpiredSignature => Denial::EXPIRED,
+        ErrorKind::ImmatureSignature => Denial::Invalid("the token is not valid yet"),
+        ErrorKind::InvalidIssuer => Denial::Invalid("the token is from another issuer"),
+        ErrorKind::InvalidAudience => Denial::Invalid("the token is for another audience"),
+        ErrorKind::MissingRequiredClaim(_) => Denial::Invalid("the token must have iss, aud and exp"),
+        _ => Denial::MALFORMED,
+    }
+}
+
+fn principal(claims: &Map<String, Value>) -> Result<Principal, Denial> {
+    let lifetime = claims.get("exp").and_then(Value::as_f64).and_then(|exp| Duration::try_from_secs_f64(exp).ok());
+    let expires = lifetime.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since)).ok_or(Denial::MALFORMED)?;
+    if expires <= SystemTime::now() {
+        return Err(Denial::EXPIRED);
+    }
+    if claims.contains_key("cnf") {
+        return Err(Denial::Invalid("the token is bound to a key, and so is no bearer token"));
+    }
+    let text = |name| claims.get(name)?.as_str().filter(|text| !text.is_empty());
+    let id = (text("sub").map(|subject| format!("subject:{subject}")))
+        .or_else(|| text("client_id").map(|client| format!("client:{client}")))
+        .ok_or(Denial::Invalid("the token must have sub or client_id"))?;
+    let scopes = match claims.get("scope").or(claims.get("scp")) {
+        Some(Value::String(words)) => words.split_whitespace().map(String::from).collect(),
+        Some(Value::Array(list)) => list.iter().filter_map(Value::as_str).map(String::from).collect(),
+        _ => Vec::new(),
+    };
+    let claims = Object::encode(claims).map_err(|_| Denial::MALFORMED)?;
+    Ok(Principal { id, scopes, expires: Some(expires), claims })
+}
