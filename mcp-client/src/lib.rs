@@ -1,1 +1,24 @@
-//! An MCP client for servers of every revision, over stdio, HTTP and WebSocket.
+#![doc = include_str!("../README.md")]
+
+mod client;
+mod connection;
+mod handshake;
+mod legacy;
+mod link;
+mod listing;
+mod options;
+mod process;
+#[cfg(feature = "http")]
+mod remote;
+mod transport;
+
+pub use client::{Client, ClientBuilder, Subscription};
+pub use connection::Connection;
+pub use listing::Listing;
+pub use mcp_protocol as protocol;
+pub use mcp_rpc::{Context, Error, Service, async_trait};
+pub use options::{Options, Revision};
+pub use process::Process;
+#[cfg(feature = "http")]
+pub use remote::{Authorizer, BoxError, Challenge, Remote};
+pub use transport::Transport;

@@ -1,0 +1,270 @@
+//! The typed client.
+
+mod builder;
+mod cache;
+mod handlers;
+#[cfg(feature = "validate")]
+mod schemas;
+mod subscription;
+mod tap;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+pub use builder::ClientBuilder;
+pub(crate) use handlers::Handlers;
+use mcp_protocol::{
+    CallToolResult, CompleteParams, Completion, DiscoverResult, ErrorObject, GetPromptResult, InputRequired, Method,
+    Object, ProgressParams, Prompt, Raw, ReadResourceResult, Request, Resource, ResourceTemplate, Response,
+    SubscriptionFilter, Tool, meta,
+    method::{
+        CallTool, Complete, Discover, GetPrompt, List, ListPrompts, ListResourceTemplates, ListResources, ListTools,
+        Log, Progress, ReadResource,
+    },
+};
+use mcp_rpc::{Context, Error, Service, async_trait};
+use serde::Serialize;
+pub use subscription::Subscription;
+
+use self::tap::Tap;
+use crate::{Connection, Listing, Transport};
+
+/// How often a server may answer one request with `input_required`.
+const MAX_ROUNDS: u32 = 100;
+/// The pause before a retry that brings no answers, which grows with each round.
+const POLL_STEP: Duration = Duration::from_millis(20);
+
+/// A typed client of any [`Service`]. Clones are cheap, and share the service and the cache.
+///
+/// Calls may run concurrently, and dropping one cancels it.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    /// What each request starts from.
+    cx: Context,
+}
+
+struct Shared {
+    service: Arc<dyn Service>,
+    connection: Option<Connection>,
+    handlers: Arc<Handlers>,
+    /// The members of `_meta` that say who this client is.
+    identity: Object,
+    call_timeout: Duration,
+    cache: Arc<cache::Cache>,
+    #[cfg(feature = "validate")]
+    schemas: schemas::OutputSchemas,
+}
+
+impl Client {
+    /// Connects to a URL, or starts a command. See [`Transport`].
+    pub async fn connect(command_or_url: &str) -> Result<Self, Error> {
+        Self::builder().connect(command_or_url.parse::<Transport>()?).await
+    }
+
+    /// A client of a server in this process, a [`Connection`], a router, or any other service.
+    pub fn new(service: impl Service) -> Self {
+        Self::builder().build(service)
+    }
+
+    /// For a client with handlers or settings.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// The connection, if this client opened one.
+    pub fn connection(&self) -> Option<&Connection> {
+        self.shared.connection.as_ref()
+    }
+
+    /// Closes the connection, if this client opened one. See [`Connection::close`].
+    pub async fn close(&self) {
+        if let Some(connection) = self.connection() {
+            connection.close().await;
+        }
+    }
+
+    /// This client, with the progress of its calls going to `report`, which must not block.
+    #[must_use]
+    pub fn with_progress(&self, report: impl Fn(ProgressParams) + Send + Sync + 'static) -> Self {
+        let mut cx = self.cx.clone();
+        cx.meta.insert(meta::PROGRESS_TOKEN, 0_u64);
+        cx.sink = Tap::over(cx.sink, move |notification| notification.decode::<Progress>().map(&report).is_some());
+        Self { shared: self.shared.clone(), cx }
+    }
+
+    /// This client, working for the call that a server's handler is serving.
+    ///
+    /// Its requests carry that call's caller and `_meta`, such as the trace context, and their progress and logs go to
+    /// that call's client. Questions still go to this client's handlers.
+    #[must_use]
+    pub fn within(&self, cx: &Context) -> Self {
+        Self::for_context(self.shared.clone(), cx.clone())
+    }
+
+    fn for_context(shared: Arc<Shared>, mut cx: Context) -> Self {
+        shared.identity.iter().for_each(|(key, value)| cx.meta.insert_owned(key, value.clone()));
+        if shared.handlers.log.is_some() {
+            let handlers = shared.handlers.clone();
+            cx.sink = Tap::over(cx.sink, move |notification| {
+                handlers.log(notification);
+                notification.is::<Log>()
+            });
+        }
+        Self { shared, cx }
+    }
+
+    /// What the server offers, and its instructions.
+    pub async fn discover(&self) -> Result<DiscoverResult, Error> {
+        self.typed::<Discover>(Object::new()).await
+    }
+
+    /// All tools whose arguments are an object, as the protocol demands.
+    pub async fn list_tools(&self) -> Result<Listing<Tool>, Error> {
+        let tools = self.list_raw::<ListTools>().await?.decode::<ListTools>(takes_an_object);
+        #[cfg(feature = "validate")]
+        self.shared.schemas.learn(&tools.items);
+        Ok(tools)
+    }
+
+    /// Calls a tool. `arguments` is a struct, a map, or `()` for none.
+    ///
+    /// A tool that fails gives a result that has [`failed`](CallToolResult::failed). So does one whose structured
+    /// content breaks the output schema that [`list_tools`](Self::list_tools) saw.
+    pub async fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<CallToolResult, Error> {
+        let outcome = self.typed::<CallTool>(named(name, &arguments)?).await;
+        if matches!(&outcome, Err(Error::Rpc(error)) if error.code == ErrorObject::INVALID_PARAMS) {
+            self.shared.cache.forget(ListTools::NAME);
+        }
+        #[cfg(feature = "validate")]
+        let outcome = Ok(self.check_output(name, outcome?).await);
+        outcome
+    }
+
+    /// All resources.
+    pub async fn list_resources(&self) -> Result<Listing<Resource>, Error> {
+        self.list::<ListResources>().await
+    }
+
+    /// All resource templates.
+    pub async fn list_resource_templates(&self) -> Result<Listing<ResourceTemplate>, Error> {
+        self.list::<ListResourceTemplates>().await
+    }
+
+    /// Reads a resource.
+    pub async fn read_resource(&self, uri: &str) -> Result<ReadResourceResult, Error> {
+        self.typed::<ReadResource>(Object::new().with("uri", uri)).await
+    }
+
+    /// All prompts.
+    pub async fn list_prompts(&self) -> Result<Listing<Prompt>, Error> {
+        self.list::<ListPrompts>().await
+    }
+
+    /// Fills in a prompt. `arguments` is a struct or map of strings, or `()` for none.
+    pub async fn get_prompt(&self, name: &str, arguments: impl Serialize) -> Result<GetPromptResult, Error> {
+        self.typed::<GetPrompt>(named(name, &arguments)?).await
+    }
+
+    /// Suggestions for an argument of a prompt or resource template.
+    pub async fn complete(&self, params: &CompleteParams) -> Result<Completion, Error> {
+        Ok(self.request::<Complete>(params).await?.completion)
+    }
+
+    /// Subscribes to changes, and returns once the server has agreed. They also refresh this client's cache.
+    pub async fn listen(&self, filter: SubscriptionFilter) -> Result<Subscription, Error> {
+        Subscription::open(self, filter).await
+    }
+
+    /// All entries of any list.
+    pub async fn list<L: List>(&self) -> Result<Listing<L::Item>, Error> {
+        Ok(self.list_raw::<L>().await?.decode::<L>(|_| Ok(())))
+    }
+
+    /// All entries of any list, as the server wrote them.
+    pub async fn list_raw<L: List>(&self) -> Result<Listing<Object>, Error> {
+        Listing::fetch::<L>(self, &self.cx).await
+    }
+
+    /// Sends a request of any method, standard or not.
+    pub async fn request<M: Method>(&self, params: &M::Params) -> Result<M::Output, Error> {
+        self.typed::<M>(Object::encode(params)?).await
+    }
+
+    /// Sends a request, and gives the result as the server wrote it. The cache and the handlers apply as to any other.
+    pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
+        let mut cx = self.cx.clone();
+        request.take_meta()?.iter().for_each(|(key, value)| cx.meta.insert_owned(key, value.clone()));
+        self.exchange(request, cx).await
+    }
+
+    /// Drops the results that the server allowed to be cached.
+    pub fn clear_cache(&self) {
+        self.shared.cache.forget("");
+    }
+
+    async fn typed<M: Method>(&self, params: Object) -> Result<M::Output, Error> {
+        let result = self.exchange(Request::new(M::NAME, params), self.cx.clone()).await?;
+        result.decode().map_err(|error| Error::Invalid(format!("the result of {} is malformed: {error}", M::NAME)))
+    }
+
+    async fn exchange(&self, request: Request, cx: Context) -> Result<Response, Error> {
+        let Shared { service, cache, .. } = &*self.shared;
+        let slot = cache.slot(&request, &cx);
+        if let Some(fresh) = slot.as_ref().and_then(|slot| cache.get(slot)) {
+            return Ok(fresh);
+        }
+        let result = service.call(request.clone(), cx.clone()).await?;
+        match InputRequired::of(&result) {
+            Some(asked) => Box::pin(self.converse(request, cx, asked?)).await,
+            None => {
+                slot.into_iter().for_each(|slot| cache.put(slot, &result));
+                Ok(result)
+            }
+        }
+    }
+
+    /// Answers the server's questions until it gives a result.
+    async fn converse(&self, mut request: Request, cx: Context, mut asked: InputRequired) -> Result<Response, Error> {
+        for round in 0..MAX_ROUNDS {
+            let answers = self.shared.handlers.answer_all(&asked).await?;
+            if answers.is_empty() {
+                tokio::time::sleep(POLL_STEP * round).await;
+            }
+            asked.resume(&mut request, answers);
+            let result = self.shared.service.call(request.clone(), cx.clone()).await?;
+            let Some(again) = InputRequired::of(&result) else { return Ok(result) };
+            asked = again?;
+        }
+        Err(Error::Invalid(format!("the server still wants input after the limit of {MAX_ROUNDS} rounds")))
+    }
+}
+
+/// As a service, a client adds its cache and its answers to the one that it wraps.
+#[async_trait]
+impl Service for Client {
+    async fn call(&self, request: Request, mut cx: Context) -> Result<Response, Error> {
+        self.shared.identity.iter().for_each(|(key, value)| cx.meta.insert_owned(key, value.clone()));
+        self.exchange(request, cx).await
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Client").field("connection", &self.connection()).finish_non_exhaustive()
+    }
+}
+
+fn named(name: &str, arguments: &impl Serialize) -> Result<Object, Error> {
+    let arguments = match Raw::encode(arguments)? {
+        none if none.is_null() => Raw::EMPTY_OBJECT,
+        object if object.is_object() => object,
+        _ => return Err(Error::Invalid(format!("the arguments of `{name}` must be an object"))),
+    };
+    Ok(Object::new().with("name", name).with("arguments", arguments))
+}
+
+fn takes_an_object(tool: &Tool) -> Result<(), String> {
+    let is_object = |schema: Object| schema.text("type").is_none_or(|kind| kind == "object");
+    let usable = Object::split(&tool.input_schema).is_ok_and(is_object);
+    usable.then_some(()).ok_or_else(|| "its inputSchema does not describe an object".into())
+}

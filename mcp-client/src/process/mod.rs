@@ -1,0 +1,146 @@
+//! A server that runs as a child process.
+
+mod child;
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fmt, io,
+    path::PathBuf,
+    str::FromStr,
+};
+
+pub(crate) use child::Child;
+use mcp_rpc::Error;
+use tokio::process::Command;
+
+use crate::{Options, link::OpenLink};
+
+/// What programs need in order to run at all. The rest of the environment may hold keys that are not the server's.
+const PASSED_ON: &str = "PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE TMPDIR TMP TEMP \
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY \
+    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE \
+    APPDATA LOCALAPPDATA COMSPEC HOMEDRIVE HOMEPATH PATHEXT PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES \
+    SYSTEMDRIVE SYSTEMROOT USERNAME USERPROFILE WINDIR";
+const PASSED_ON_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
+
+/// A command that serves MCP on its standard input and output.
+///
+/// Of this process's variables it gets only those for the path, home, user, locale, temporary files, proxies and
+/// certificates. It runs in a process group of its own, or a job object on Windows, which ends with the connection.
+#[derive(Clone)]
+pub struct Process {
+    program: OsString,
+    args: Vec<OsString>,
+    inherits: fn(&OsStr) -> bool,
+    env: Vec<(OsString, OsString)>,
+    current_dir: Option<PathBuf>,
+}
+
+impl Process {
+    /// A path, or a name to look up in the child's `PATH`.
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self { program: program.into(), args: Vec::new(), inherits: is_passed_on, env: Vec::new(), current_dir: None }
+    }
+
+    /// Adds an argument.
+    #[must_use]
+    pub fn arg(self, arg: impl Into<OsString>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable.
+    #[must_use]
+    pub fn env(self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.envs([(name, value)])
+    }
+
+    /// Sets variables.
+    #[must_use]
+    pub fn envs(mut self, variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Passes on none of this process's variables.
+    #[must_use]
+    pub fn env_clear(self) -> Self {
+        Self { inherits: |_| false, ..self }
+    }
+
+    /// Passes on all of this process's variables.
+    #[must_use]
+    pub fn inherit_env(self) -> Self {
+        Self { inherits: |_| true, ..self }
+    }
+
+    /// Sets the working directory.
+    #[must_use]
+    pub fn current_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { current_dir: Some(folder.into()), ..self }
+    }
+
+    pub(crate) fn start(&self, options: &Options) -> Result<OpenLink, Error> {
+        let inherited = env::vars_os().filter(|(name, _)| (self.inherits)(name));
+        let variables: Vec<_> = inherited.chain(self.env.iter().cloned()).collect();
+        #[cfg(windows)]
+        let mut command = Command::new(self.with_extension(&variables));
+        #[cfg(not(windows))]
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).env_clear().envs(variables);
+        if let Some(folder) = &self.current_dir {
+            command.current_dir(folder);
+        }
+        Child::start(command, options).map_err(|error| self.explain(&error))
+    }
+
+    /// Windows finds only `.exe` files by itself, and `npx` is `npx.cmd`. Given that path, std quotes for `cmd.exe`.
+    #[cfg(windows)]
+    fn with_extension(&self, variables: &[(OsString, OsString)]) -> OsString {
+        let path = variables.iter().rfind(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path);
+        let folder = env::current_dir().unwrap_or_default().join(self.current_dir.clone().unwrap_or_default());
+        which::which_in(&self.program, path, folder).map_or_else(|_| self.program.clone(), OsString::from)
+    }
+
+    fn explain(&self, error: &io::Error) -> Error {
+        let cause = match &self.current_dir {
+            Some(folder) if !folder.is_dir() => format!("its working directory {} does not exist", folder.display()),
+            _ if error.kind() == io::ErrorKind::NotFound => "not found; install it, or give its full path".into(),
+            _ => error.to_string(),
+        };
+        Error::Unavailable(format!("cannot start `{}`: {cause}", self.program.display()))
+    }
+}
+
+fn is_passed_on(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    PASSED_ON.split(' ').any(|known| known == name) || PASSED_ON_PREFIXES.iter().any(|start| name.starts_with(start))
+}
+
+/// Splits a command as a shell quotes. On Windows a backslash is part of a path, not an escape.
+impl FromStr for Process {
+    type Err = Error;
+
+    fn from_str(command: &str) -> Result<Self, Error> {
+        // No argument can hold a NUL, so it can stand in for the backslashes during the split.
+        let command = if cfg!(windows) { command.replace('\\', "\0") } else { command.into() };
+        let words = shell_words::split(&command).map_err(|error| Error::Invalid(format!("bad command: {error}")))?;
+        let mut words = words.iter().map(|word| word.replace('\0', "\\"));
+        let program = words.next().ok_or_else(|| Error::Invalid("the command is empty".into()))?;
+        Ok(Self::new(program).args(words))
+    }
+}
+
+/// Leaves out the arguments and variables, which often hold secrets.
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Process").field("program", &self.program).finish_non_exhaustive()
+    }
+}
