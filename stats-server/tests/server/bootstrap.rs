@@ -1,13 +1,9 @@
 use std::time::Duration;
 
-use mcp_server::{
-    protocol::{Notification, Object},
-    rpc::Context,
-};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::timeout};
 
-use crate::{assert_refused, data, request};
+use crate::{assert_refused, client, data};
 
 /// The mean of 0 to 99, with one argument changed.
 fn arguments(key: &str, value: impl Into<Value>) -> Value {
@@ -19,11 +15,8 @@ fn arguments(key: &str, value: impl Into<Value>) -> Value {
 /// A call, and its reports of how much is done. They end when the handler does.
 fn watched(arguments: Value) -> (impl Future, mpsc::UnboundedReceiver<f64>) {
     let (reports, received) = mpsc::unbounded_channel();
-    let cx = Context { meta: Object::new().with("progressToken", "t"), ..Context::default() };
-    let cx = cx.with_sink(move |report: Notification| {
-        _ = reports.send(report.params.get("progress").and_then(|done| done.decode().ok()).expect("progress"));
-    });
-    (request("tools/call", json!({ "name": "bootstrap_interval", "arguments": arguments }), cx), received)
+    let client = client().with_progress(move |report| _ = reports.send(report.progress));
+    (async move { client.call_tool("bootstrap_interval", arguments).await.expect("a result") }, received)
 }
 
 #[tokio::test]

@@ -5,20 +5,16 @@ mod bootstrap;
 mod process;
 mod tools;
 
-use mcp_server::{
-    protocol::{CallToolResult, Object, Request, Response},
-    rpc::{Context, Service},
-};
-use serde_json::{Value, json};
+use mcp_client::Client;
+use mcp_server::protocol::CallToolResult;
+use serde_json::Value;
 
-async fn request(method: &'static str, params: Value, cx: Context) -> Response {
-    let params = Object::encode(&params).expect("an object");
-    stats_server::server().call(Request::new(method, params), cx).await.expect("a result")
+fn client() -> Client {
+    Client::new(stats_server::server())
 }
 
 async fn call(tool: &str, arguments: Value) -> CallToolResult {
-    let params = json!({ "name": tool, "arguments": arguments });
-    request("tools/call", params, Context::default()).await.decode().expect("a tool's result")
+    client().call_tool(tool, arguments).await.expect("a result")
 }
 
 /// The structured content of a call that must succeed.

@@ -1,11 +1,10 @@
-use mcp_server::{protocol::ListToolsResult, rpc::Context};
 use serde_json::{Value, json};
 
-use crate::{assert_refused, call, data, request};
+use crate::{assert_refused, call, client, data};
 
 #[tokio::test]
 async fn lists_four_read_only_tools_with_plain_schemas() {
-    let ListToolsResult { tools, .. } = request("tools/list", json!({}), Context::default()).await.decode().unwrap();
+    let tools = client().list_tools().await.unwrap().items;
     assert_eq!(tools.len(), 4);
     assert!(tools.iter().all(|tool| tool.is_read_only()));
     let calculate = tools.iter().find(|tool| tool.name == "calculate_stats").unwrap();
@@ -83,9 +82,7 @@ async fn a_result_beyond_the_range_is_an_error() {
 
 #[tokio::test]
 async fn defines_each_statistic_in_a_resource() {
-    let list: Value = request("resources/list", json!({}), Context::default()).await.decode().unwrap();
-    assert_eq!(list["resources"].as_array().unwrap().len(), 5);
-    let params = json!({ "uri": "stats://definitions/stddev" });
-    let read: Value = request("resources/read", params, Context::default()).await.decode().unwrap();
-    assert!(read["contents"][0]["text"].as_str().unwrap().starts_with("The sample standard deviation"));
+    assert_eq!(client().list_resources().await.unwrap().items.len(), 5);
+    let read = client().read_resource("stats://definitions/stddev").await.unwrap();
+    assert!(read.contents[0].text.as_ref().unwrap().starts_with("The sample standard deviation"));
 }

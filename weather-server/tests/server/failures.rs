@@ -1,14 +1,13 @@
 use std::net::TcpListener;
 
 use serde_json::json;
-use weather_server::server_at;
 
-use crate::{Mock, failure};
+use crate::{Mock, client_at, failure};
 
 #[tokio::test]
 async fn bad_input_names_the_argument() {
     let Some(mock) = Mock::start().await else { return };
-    let server = server_at(&mock.url);
+    let client = client_at(&mock.url);
     for (key, value) in [
         ("location", json!(" , ")),
         ("location", json!("x".repeat(201))),
@@ -19,7 +18,7 @@ async fn bad_input_names_the_argument() {
     ] {
         let mut arguments = json!({ "location": "Paris" });
         arguments[key] = value;
-        let message = failure(&server, arguments).await;
+        let message = failure(&client, arguments).await;
         assert!(message.contains(key), "{message}");
     }
 }
@@ -33,7 +32,7 @@ async fn says_how_the_service_failed() {
         (format!("{url}/garbled"), "Cannot read Open-Meteo's answer"),
         (url.replace("http://", ""), "WEATHER_API_URL must be an http or https URL"),
     ] {
-        let message = failure(&server_at(url), json!({ "location": "Paris" })).await;
+        let message = failure(&client_at(url), json!({ "location": "Paris" })).await;
         assert!(message.contains(words), "{message}");
     }
 }
@@ -41,8 +40,8 @@ async fn says_how_the_service_failed() {
 #[tokio::test]
 async fn a_lost_connection_does_not_show_the_url() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let server = server_at(format!("http://user:secret@{}/?apikey=secret", listener.local_addr().unwrap()));
+    let client = client_at(format!("http://user:secret@{}/?apikey=secret", listener.local_addr().unwrap()));
     std::thread::spawn(move || drop(listener.accept()));
-    let message = failure(&server, json!({ "location": "Paris" })).await;
+    let message = failure(&client, json!({ "location": "Paris" })).await;
     assert!(message.starts_with("Cannot reach Open-Meteo") && !message.contains("secret"), "{message}");
 }

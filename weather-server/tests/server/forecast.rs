@@ -1,16 +1,15 @@
-use std::{net::TcpListener, process::Stdio};
+use std::net::TcpListener;
 
+use mcp_client::{Client, Process};
 use serde_json::{Value, json};
-use tokio::{io::AsyncWriteExt, process::Command};
-use weather_server::server_at;
 
-use crate::{Mock, call_params, first_line, get_weather};
+use crate::{Mock, client_at, get_weather};
 
 #[tokio::test]
 async fn reports_three_days_in_metric_by_default() {
     let Some(mock) = Mock::start().await else { return };
     assert_eq!(
-        get_weather(&server_at(&mock.url), json!({ "location": "NYC" })).await.text(),
+        get_weather(&client_at(&mock.url), json!({ "location": "NYC" })).await.text(),
         "New York, United States: 18.5°C, partly cloudy, feels like 17°C, humidity 60%, wind 12 km/h\n\
          2027-01-04 (today): partly cloudy, low 13°C, high 21°C, 10% chance of precipitation\n\
          2027-01-05 (tomorrow): light rain, low 14°C, high 22°C, 80% chance of precipitation, 5.1 mm\n\
@@ -23,7 +22,7 @@ async fn reports_three_days_in_metric_by_default() {
 async fn reports_imperial_units_and_days_without_data() {
     let Some(mock) = Mock::start().await else { return };
     let arguments = json!({ "location": "Paris, TX", "days": 16, "units": "imperial" });
-    let result = get_weather(&server_at(format!("{}/", mock.url)), arguments).await;
+    let result = get_weather(&client_at(format!("{}/", mock.url)), arguments).await;
     for words in ["81.5°F", "7.5 mph", "0.201 in", "2027-01-19: no data"] {
         assert!(result.text().contains(words), "{}", result.text());
     }
@@ -42,23 +41,13 @@ async fn reports_imperial_units_and_days_without_data() {
 async fn the_binary_reads_the_variable_and_uses_no_proxy_for_loopback() {
     let Some(mock) = Mock::start().await else { return };
     let silent_proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut server = Command::new(env!("CARGO_BIN_EXE_weather-server"))
+    let binary = Process::new(env!("CARGO_BIN_EXE_weather-server"))
         .env("WEATHER_API_URL", &mock.url)
         .env("HTTP_PROXY", format!("http://{}", silent_proxy.local_addr().unwrap()))
-        .env_remove("NO_PROXY")
-        .env_remove("no_proxy")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .unwrap();
-    let mut params = call_params(json!({ "location": "Oslo" }));
-    params["_meta"] = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    let request = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
-    server.stdin.as_mut().unwrap().write_all(format!("{request}\n").as_bytes()).await.unwrap();
-    let reply = first_line(&mut server).await;
-    assert!(reply.contains("Oslo, Norway: -3.5°C"), "{reply}");
+        .env("NO_PROXY", "")
+        .env("no_proxy", "");
+    let client = Client::builder().connect(binary).await.unwrap();
+    let text = get_weather(&client, json!({ "location": "Oslo" })).await.text();
+    assert!(text.starts_with("Oslo, Norway: -3.5°C"), "{text}");
+    client.close().await;
 }

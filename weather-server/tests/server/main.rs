@@ -6,11 +6,9 @@ mod places;
 
 use std::process::Stdio;
 
-use mcp_server::{
-    protocol::{CallToolResult, Object, Request},
-    rpc::{Context, Service},
-};
-use serde_json::{Value, json};
+use mcp_client::Client;
+use mcp_server::protocol::CallToolResult;
+use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
@@ -26,27 +24,22 @@ impl Mock {
         let mut python = Command::new(test_support::program("python3")?);
         python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mock_open_meteo.py"));
         let mut process = python.stdout(Stdio::piped()).kill_on_drop(true).spawn().expect("Python starts");
-        Some(Self { url: first_line(&mut process).await, _process: process })
+        let mut lines = BufReader::new(process.stdout.take().expect("a pipe")).lines();
+        Some(Self { url: lines.next_line().await.ok().flatten().expect("a URL"), _process: process })
     }
 }
 
-async fn first_line(process: &mut Child) -> String {
-    let mut lines = BufReader::new(process.stdout.as_mut().expect("a pipe")).lines();
-    lines.next_line().await.ok().flatten().expect("a line")
+fn client_at(url: impl Into<String>) -> Client {
+    Client::new(weather_server::server_at(url))
 }
 
-fn call_params(arguments: Value) -> Value {
-    json!({ "name": "get_weather", "arguments": arguments })
-}
-
-async fn get_weather(server: &impl Service, arguments: Value) -> CallToolResult {
-    let request = Request::new("tools/call", Object::encode(&call_params(arguments)).expect("an object"));
-    server.call(request, Context::default()).await.expect("a result").decode().expect("a tool's result")
+async fn get_weather(client: &Client, arguments: Value) -> CallToolResult {
+    client.call_tool("get_weather", arguments).await.expect("a result")
 }
 
 /// The message of a call that must fail.
-async fn failure(server: &impl Service, arguments: Value) -> String {
-    let result = get_weather(server, arguments).await;
+async fn failure(client: &Client, arguments: Value) -> String {
+    let result = get_weather(client, arguments).await;
     assert!(result.failed(), "{}", result.text());
     result.text()
 }

@@ -1,12 +1,11 @@
 use serde_json::json;
-use weather_server::server_at;
 
-use crate::{Mock, failure, get_weather};
+use crate::{Mock, client_at, failure, get_weather};
 
 #[tokio::test]
 async fn finds_the_place_that_people_mean() {
     let Some(mock) = Mock::start().await else { return };
-    let server = server_at(&mock.url);
+    let client = client_at(&mock.url);
     for (locations, place) in [
         (&["Paris", " paris ", "Paris, FR", "Paris, Ile de France", "75001"][..], "Paris, Île-de-France, France"),
         (&["Paris, Texas", "Paris,TX,USA", "Paris Texas", "Paris, U.S."], "Paris, Texas, United States"),
@@ -21,7 +20,7 @@ async fn finds_the_place_that_people_mean() {
         (&["Berg"], "Berg, Bavaria, Germany"),
     ] {
         for location in locations {
-            let text = get_weather(&server, json!({ "location": location })).await.text();
+            let text = get_weather(&client, json!({ "location": location })).await.text();
             assert!(text.starts_with(&format!("{place}:")), "{location}: {text}");
         }
     }
@@ -30,15 +29,15 @@ async fn finds_the_place_that_people_mean() {
 #[tokio::test]
 async fn offers_choices_that_each_work() {
     let Some(mock) = Mock::start().await else { return };
-    let server = server_at(&mock.url);
+    let client = client_at(&mock.url);
     for (location, problem, count) in
         [("Springfield", "ambiguous", 3), ("Midway, TX", "ambiguous", 2), ("Paris, Japan", "Found no", 3)]
     {
-        let message = failure(&server, json!({ "location": location })).await;
+        let message = failure(&client, json!({ "location": location })).await;
         let choices: Vec<_> = message.split_once(": ").unwrap().1.split("; ").collect();
         assert!(message.contains(problem) && choices.len() == count, "{message}");
         for choice in choices {
-            let result = get_weather(&server, json!({ "location": choice })).await;
+            let result = get_weather(&client, json!({ "location": choice })).await;
             assert!(!result.failed(), "{}", result.text());
         }
     }
@@ -47,9 +46,9 @@ async fn offers_choices_that_each_work() {
 #[tokio::test]
 async fn does_not_guess_at_an_unknown_place() {
     let Some(mock) = Mock::start().await else { return };
-    let server = server_at(&mock.url);
+    let client = client_at(&mock.url);
     for location in ["Atlantis", "P", "San California", "Paris&count=0#"] {
-        let message = failure(&server, json!({ "location": location })).await;
+        let message = failure(&client, json!({ "location": location })).await;
         assert!(message.starts_with(&format!("Found no place called {location:?}")), "{message}");
     }
 }
