@@ -88,7 +88,7 @@ macro_rules! always_encodable {
         }
     )*};
 }
-always_encodable!(&str, String, bool, u64, i64, f64, Value, &Value, crate::LogLevel);
+always_encodable!(&str, String, bool, u64, i64, f64, Value, &Value);
 
 impl fmt::Display for Raw {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

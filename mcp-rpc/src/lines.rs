@@ -31,6 +31,11 @@ pub enum Frame {
 pub trait Frames: Send {
     /// The next frame, or `None` at the end. Dropping the future loses nothing.
     fn next(&mut self) -> impl Future<Output = io::Result<Option<Frame>>> + Send;
+
+    /// Whether the next frame needs another read from the system.
+    fn is_drained(&self) -> bool {
+        false
+    }
 }
 
 /// The lines of a reader that are not blank.
@@ -90,6 +95,10 @@ impl<R: AsyncRead + Unpin + Send> Frames for Lines<R> {
                 return Ok(self.take(self.buffer.len(), Frame::Unterminated));
             }
         }
+    }
+
+    fn is_drained(&self) -> bool {
+        self.buffer.is_empty()
     }
 }
 

@@ -4,8 +4,11 @@ use std::{
     future::poll_fn,
     io, mem,
     ops::Deref,
-    pin::pin,
-    sync::{Arc, Mutex},
+    pin::{Pin, pin},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{self, Poll, Waker},
 };
 
@@ -29,6 +32,7 @@ struct Shared {
     state: Mutex<State>,
     /// Signals new room, and closing.
     changed: Notify,
+    reader_yields: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -156,21 +160,39 @@ impl Outbox {
         let (mut reading, mut writing) = (pin!(reading), pin!(writing));
         let (mut read, mut written) = (None, None);
         poll_fn(|cx| {
-            lock(&self.0.state).writer = None;
-            if read.is_none()
-                && let Poll::Ready(output) = reading.as_mut().poll(cx)
-            {
-                read = Some(output);
-            }
-            if written.is_none()
-                && let Poll::Ready(output) = writing.as_mut().poll(cx)
-            {
-                written = Some(output);
+            let mut again = true;
+            while again {
+                lock(&self.0.state).writer = None;
+                poll_unless_done(reading.as_mut(), &mut read, cx);
+                again = self.0.reader_yields.swap(false, Ordering::Relaxed);
+                poll_unless_done(writing.as_mut(), &mut written, cx);
             }
             let both = if read.is_some() && written.is_some() { read.take().zip(written.take()) } else { None };
             both.map_or(Poll::Pending, Poll::Ready)
         })
         .await
+    }
+
+    /// Only for the `reading` of [`pump`](Self::pump): lets the writer go first, so that answers need not wait for a
+    /// read that finds nothing.
+    pub async fn yield_to_writer(&self) {
+        let mut yielded = false;
+        poll_fn(|_| {
+            if mem::replace(&mut yielded, true) {
+                return Poll::Ready(());
+            }
+            self.0.reader_yields.store(true, Ordering::Relaxed);
+            Poll::Pending
+        })
+        .await;
+    }
+}
+
+fn poll_unless_done<F: Future>(future: Pin<&mut F>, output: &mut Option<F::Output>, cx: &mut task::Context) {
+    if output.is_none()
+        && let Poll::Ready(done) = future.poll(cx)
+    {
+        *output = Some(done);
     }
 }
 

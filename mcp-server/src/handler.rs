@@ -93,16 +93,31 @@ impl<T> Action<T> {
     }
 }
 
-/// Tracking the path costs time, so only a failure is decoded again to find the field.
+/// Only a failure is decoded again, slowly: to find the field, and because JSON Schema counts `2.0` as an integer.
 pub(crate) fn decode<A: DeserializeOwned>(json: &Raw) -> Result<A, BadArguments> {
     json.decode().or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json.as_str())).map_err(|error| {
+        let json = without_zero_fractions(json.as_str());
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&json)).map_err(|error| {
             let cause = error.inner().to_string();
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
             let at_root = error.path().iter().len() == 0;
             BadArguments(if at_root { cause.into() } else { format!("`{}`: {cause}", error.path()) })
         })
     })
+}
+
+/// Valid JSON with each number such as `2.0` written as `2`.
+fn without_zero_fractions(json: &str) -> String {
+    let (mut result, mut in_string, mut escaped) = (String::with_capacity(json.len()), false, false);
+    for piece in json.split_inclusive(['"', '\\', ',', ']', '}']) {
+        let (text, end) = piece.split_at(piece.len() - usize::from(piece.ends_with(['"', '\\', ',', ']', '}'])));
+        let whole = text.trim_end().trim_end_matches('0').strip_suffix('.').filter(|_| !in_string);
+        result.extend([whole.unwrap_or(text), end]);
+        let quoted = escaped && text.is_empty();
+        in_string ^= end == "\"" && !quoted;
+        escaped = end == "\\" && !quoted;
+    }
+    result
 }
 
 /// Turns a panic into the error of the one call that it happened in.

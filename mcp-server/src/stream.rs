@@ -76,6 +76,9 @@ impl Stream {
                     Frame::Whole(bytes) | Frame::Unterminated(bytes) => self.receive_frame(bytes),
                     Frame::Oversized(malformed) => self.receive(Err(malformed), &outbox),
                 }
+                if frames.is_drained() {
+                    outbox.yield_to_writer().await;
+                }
                 outbox.room().await;
             }
             Ok(())

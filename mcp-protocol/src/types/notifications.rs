@@ -23,6 +23,13 @@ pub enum LogLevel {
     Emergency,
 }
 
+impl From<LogLevel> for Raw {
+    fn from(level: LogLevel) -> Self {
+        // Every legacy request is given its session's level, so the default costs no allocation.
+        if level == LogLevel::Info { Self::from_static(r#""info""#) } else { serde_json::json!(level).into() }
+    }
+}
+
 views! {
     /// A request is no longer wanted.
     CancelledParams {

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use mcp_protocol::{
-    LogLevel, Message, Notice, Notification, Object, RequestId, meta,
+    LogLevel, Message, Notice, Notification, Object, Raw, RequestId, meta,
     method::{Log, Progress},
 };
 use mcp_rpc::{Caller, Context, Outbox, Sink, async_trait};
@@ -15,7 +15,7 @@ use mcp_rpc::{Caller, Context, Outbox, Sink, async_trait};
 pub(super) struct Outlet {
     outbox: Outbox,
     progress_token: Option<RequestId>,
-    log_level: Option<LogLevel>,
+    log_level: Option<Raw>,
     subscription: Option<RequestId>,
     open: AtomicBool,
 }
@@ -33,7 +33,7 @@ impl Outlet {
         let outlet = Arc::new(Self {
             outbox,
             progress_token: meta.get(meta::PROGRESS_TOKEN).and_then(|token| token.clone().try_into().ok()),
-            log_level: meta.get(meta::LOG_LEVEL).and_then(|level| level.decode().ok()),
+            log_level: meta.get(meta::LOG_LEVEL).cloned(),
             subscription,
             open: AtomicBool::new(true),
         });
@@ -41,9 +41,10 @@ impl Outlet {
     }
 
     fn stamp(&self, Notification { method, params }: &mut Notification) -> Option<()> {
+        let level = |json: Option<&Raw>| json?.decode::<LogLevel>().ok();
         match &**method {
             Progress::NAME => params.insert(meta::PROGRESS_TOKEN, self.progress_token.clone()?),
-            Log::NAME if params.get("level")?.decode::<LogLevel>().ok()? < self.log_level? => return None,
+            Log::NAME if level(params.get("level"))? < level(self.log_level.as_ref())? => return None,
             _ => {}
         }
         params.edit_meta(|members| match &self.subscription {
