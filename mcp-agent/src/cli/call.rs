@@ -1,0 +1,199 @@
+//! `call`, `read` and `prompt`.
+
+use std::{
+    fs,
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use mcp_client::Client;
+use mcp_protocol::{
+    CallToolResult, Content, ErrorObject, GetPromptResult, Method, Object, ProgressParams, Raw, ReadResourceResult,
+    Request, Response, Role,
+    method::{CallTool, GetPrompt, ReadResource},
+};
+use mcp_router::Router;
+use mcp_rpc::{Context, Error};
+
+use super::{Failure, Signals, WithServers, arguments, content::Printer, servers, terminal};
+
+#[derive(clap::Args)]
+struct Output {
+    /// Print the MCP result
+    #[arg(long)]
+    json: bool,
+    /// Where images and other binary results are saved
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    output_dir: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub(super) struct CallArgs {
+    /// server__tool, server:tool, or a name that only one server has
+    tool: String,
+    /// Arguments, typed by the tool's schema
+    #[arg(value_name = "KEY=VALUE")]
+    pairs: Vec<String>,
+    /// All arguments as a JSON object; @FILE reads it from a file, and - from stdin
+    #[arg(long, value_name = "JSON", conflicts_with = "pairs")]
+    args: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ReadArgs {
+    /// The resource's URI
+    uri: String,
+    /// The server to read it from, if that is not plain from the URI
+    #[arg(long, value_name = "SERVER")]
+    from: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+pub(super) struct PromptArgs {
+    /// server__prompt, server:prompt, or a name that only one server has
+    name: String,
+    /// The prompt's arguments
+    #[arg(value_name = "KEY=VALUE")]
+    pairs: Vec<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure> {
+    let pairs = arguments::split(&args.pairs)?;
+    let given = match args.args {
+        // Off this thread, so that Ctrl-C is heard while stdin is silent.
+        Some(source) => {
+            Some(tokio::task::spawn_blocking(move || json_arguments(&source)).await.map_err(Failure::failed)??)
+        }
+        None => None,
+    };
+    let tool = router.tool(&args.tool, &Context::default()).await.map_err(wrong_name)?;
+    let arguments = match given {
+        Some(arguments) => arguments,
+        None => {
+            arguments::typed(&pairs, &tool.definition.decode::<serde_json::Value>().unwrap_or_default()["inputSchema"])?
+                .into()
+        }
+    };
+    let response =
+        send::<CallTool>(router, Object::new().with("name", &*tool.name).with("arguments", arguments)).await?;
+    let failed = response.get("isError").is_some_and(|flag| flag.as_str() == "true");
+    let shown = if args.output.json {
+        terminal::print_json(&response).map_err(Failure::from)
+    } else if failed {
+        return Err(Failure::failed(format!("{} failed: {}", tool.name, response.decode::<CallToolResult>()?.text())));
+    } else {
+        print_result(&response.decode()?, &Printer::new(&args.output.output_dir, &tool.name))
+    };
+    if failed { Err(Failure::reported()) } else { shown }
+}
+
+pub(super) async fn read(WithServers { args, servers }: WithServers<ReadArgs>) -> Result<(), Failure> {
+    let mut config = servers.config()?;
+    if let Some(name) = &args.from {
+        config.servers = vec![config.server(name)?.clone()];
+    }
+    let router = servers::router(config).unwatched().build();
+    Signals::all()?.supervise(&router, read_from(&args, &router)).await
+}
+
+async fn read_from(args: &ReadArgs, router: &Router) -> Result<(), Failure> {
+    if let Err(Error::Rpc(error)) = router.resource(&args.uri, &Context::default()).await {
+        return Err(Failure::usage(format!(
+            "{}\n`mcp-agent resources` lists them, and --from SERVER chooses the server",
+            error.message
+        )));
+    }
+    let response = send::<ReadResource>(router, Object::new().with("uri", &*args.uri)).await?;
+    if args.output.json {
+        return Ok(terminal::print_json(&response)?);
+    }
+    let printer = Printer::new(&args.output.output_dir, "resource");
+    response.decode::<ReadResourceResult>()?.contents.iter().try_for_each(|contents| printer.resource(contents))
+}
+
+pub(super) async fn prompt(args: PromptArgs, router: &Router) -> Result<(), Failure> {
+    let mut arguments = Object::new();
+    for (key, value) in arguments::split(&args.pairs)? {
+        arguments.insert_owned(key, value.into());
+    }
+    let prompt = router.prompt(&args.name, &Context::default()).await.map_err(wrong_name)?;
+    let response =
+        send::<GetPrompt>(router, Object::new().with("name", &*prompt.name).with("arguments", arguments)).await?;
+    if args.output.json {
+        return Ok(terminal::print_json(&response)?);
+    }
+    let printer = Printer::new(&args.output.output_dir, &prompt.name);
+    let messages = response.decode::<GetPromptResult>()?.messages;
+    // A prompt that is only the user's text can be piped to a model as it is.
+    let is_dialogue = messages.iter().any(|message| message.role != Role::User);
+    for message in messages {
+        if is_dialogue {
+            terminal::print(if message.role == Role::User { "[user]" } else { "[assistant]" })?;
+        }
+        printer.block(&message.content)?;
+    }
+    Ok(())
+}
+
+fn print_result(result: &CallToolResult, printer: &Printer) -> Result<(), Failure> {
+    result.content.iter().try_for_each(|block| printer.block(block))?;
+    match &result.structured_content {
+        Some(json) if result.content.iter().filter_map(Content::as_text).all(str::is_empty) => {
+            Ok(terminal::print_json(json)?)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Sends a request, and shows its progress on a terminal.
+async fn send<M: Method>(router: &Router, params: Object) -> Result<Response, Error> {
+    let (client, request) = (Client::new(router.clone()), Request::new(M::NAME, params));
+    if !io::stderr().is_terminal() {
+        return client.send(request).await;
+    }
+    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    let shown = bar.clone();
+    let outcome = client.with_progress(move |progress| show_progress(&shown, &progress)).send(request).await;
+    bar.finish_and_clear();
+    outcome
+}
+
+fn show_progress(bar: &ProgressBar, progress: &ProgressParams) {
+    const STEPS: f64 = 1000.0;
+    let template = if progress.total.is_some() { "{bar:30} {percent:>3}% {wide_msg}" } else { "{spinner} {wide_msg}" };
+    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+    if let Some(total) = progress.total {
+        bar.set_length(STEPS as u64);
+        bar.set_position((progress.progress / total * STEPS) as u64);
+    }
+    bar.set_message(terminal::one_line(progress.message.as_deref().unwrap_or_default()));
+    bar.tick();
+}
+
+fn json_arguments(source: &str) -> Result<Raw, Failure> {
+    let text = match source.strip_prefix('@') {
+        Some(path) => fs::read_to_string(path),
+        None if source == "-" => io::read_to_string(io::stdin()),
+        None => Ok(source.into()),
+    };
+    let text = text.map_err(|error| Failure::usage(format!("--args {source}: {error}")))?;
+    match text.trim_start_matches('\u{feff}').parse::<Raw>() {
+        Ok(json) if json.is_object() => Ok(json),
+        Ok(_) => Err(Failure::usage("--args must be a JSON object")),
+        Err(error) => Err(Failure::usage(format!("--args is not valid JSON: {error}"))),
+    }
+}
+
+fn wrong_name(error: Error) -> Failure {
+    match error {
+        Error::Rpc(error) if error.code == ErrorObject::INVALID_PARAMS => Failure::usage(error.message),
+        other => other.into(),
+    }
+}

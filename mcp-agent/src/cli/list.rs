@@ -1,0 +1,86 @@
+//! `tools`, `resources` and `prompts`.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::{join_all, try_join_all};
+use mcp_protocol::{Object, Prompt};
+use mcp_router::{Catalog, Item, Kind, Router};
+use mcp_rpc::Context;
+
+use super::{Failure, servers, terminal};
+
+/// How long `tools` spends on the lists that it does not show.
+const CACHING_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Print an array of MCP objects
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn tools(args: Args, router: &Router) -> Result<(), Failure> {
+    show(&args, router, &[Kind::Tools], |_, item| (item.name.clone(), description(item))).await?;
+    // The servers are running anyway, and with all their lists cached a conversation need not start them.
+    let cx = Context::default();
+    let running = router.servers().iter().filter(|server| server.is_running(&cx));
+    let others = running.flat_map(|server| Kind::ALL.into_iter().skip(1).map(|kind| server.list(kind, &cx)));
+    _ = tokio::time::timeout(CACHING_WAIT, join_all(others)).await;
+    Ok(())
+}
+
+pub(super) async fn resources(args: Args, router: &Router) -> Result<(), Failure> {
+    let row = |server: &str, item: &Item| (item.name.clone(), format!("{server}: {}", description(item)));
+    show(&args, router, &[Kind::Resources, Kind::Templates], row).await
+}
+
+pub(super) async fn prompts(args: Args, router: &Router) -> Result<(), Failure> {
+    let row = |_: &str, item: &Item| {
+        let arguments = item.definition.decode::<Prompt>().ok().and_then(|prompt| prompt.arguments).unwrap_or_default();
+        let usage = arguments.iter().fold(item.name.clone(), |usage, argument| match argument.required {
+            Some(true) => format!("{usage} {}=…", argument.name),
+            _ => format!("{usage} [{}=…]", argument.name),
+        });
+        (usage, description(item))
+    };
+    show(&args, router, &[Kind::Prompts], row).await
+}
+
+/// Succeeds if any server answered, and names the others.
+async fn show(
+    args: &Args,
+    router: &Router,
+    kinds: &[Kind],
+    row: impl Fn(&str, &Item) -> (String, String),
+) -> Result<(), Failure> {
+    let cx = &Context::default();
+    let answers = join_all(router.servers().iter().map(async |server| {
+        let catalogs = try_join_all(kinds.iter().map(|&kind| server.list(kind, cx))).await;
+        Some((server.name(), catalogs.inspect_err(|error| terminal::warn(error)).ok()?))
+    }));
+    let answers: Vec<(&str, Vec<Arc<Catalog>>)> = answers.await.into_iter().flatten().collect();
+    match (router.servers(), &answers[..]) {
+        ([], _) => return Err(servers::none_usable()),
+        (_, []) => return Err(Failure::failed("no server answered; `mcp-agent doctor` checks each one")),
+        _ => {}
+    }
+    let items = answers.iter().flat_map(|(server, catalogs)| {
+        catalogs.iter().flat_map(|catalog| catalog.items()).map(move |item| (*server, item))
+    });
+    if args.json {
+        return Ok(terminal::print_json(&items.map(|(_, item)| &item.definition).collect::<Vec<_>>())?);
+    }
+    let rows: Vec<_> = items.map(|(server, item)| row(server, item)).collect();
+    if rows.is_empty() {
+        terminal::note("The servers have none.");
+    }
+    Ok(terminal::print_table(&rows)?)
+}
+
+/// The first paragraph of what the item says about itself.
+fn description(item: &Item) -> String {
+    let definition = Object::split(&item.definition).unwrap_or_default();
+    let text = definition.text("description").or_else(|| definition.text("title"));
+    let text = text.or_else(|| definition.text("name").filter(|name| *name != item.name)).unwrap_or_default();
+    text.trim().split("\n\n").next().unwrap_or_default().into()
+}

@@ -1,0 +1,126 @@
+//! The commands, and what surrounds each of them: logging, signals and the exit status.
+
+mod arguments;
+mod bundled;
+mod call;
+mod content;
+mod doctor;
+mod edit;
+mod failure;
+mod list;
+mod logging;
+mod servers;
+mod signals;
+mod terminal;
+mod trust;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use mcp_router::Builder;
+
+use self::{failure::Failure, servers::ServerArgs, signals::Signals};
+
+/// Answers questions with the tools of MCP servers, and lets you use those servers by hand.
+#[derive(Parser)]
+#[command(name = "mcp-agent", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the servers' tools
+    Tools(WithServers<list::Args>),
+    /// Call a tool
+    Call(WithServers<call::CallArgs>),
+    /// List the servers' resources and resource templates
+    Resources(WithServers<list::Args>),
+    /// Read a resource
+    Read(WithServers<call::ReadArgs>),
+    /// List the servers' prompts
+    Prompts(WithServers<list::Args>),
+    /// Fill in a prompt
+    Prompt(WithServers<call::PromptArgs>),
+    /// Check every server, and say what is wrong and how to fix it
+    Doctor(WithServers<doctor::Args>),
+    /// Add a server to your config
+    Add(edit::AddArgs),
+    /// Remove a server from your config
+    Remove(edit::RemoveArgs),
+    /// Copy the servers of other hosts into your config
+    Import(edit::ImportArgs),
+    /// Let this project's .mcp.json, as it is now, start its servers
+    Trust,
+    /// Print a completion script for your shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Serve a bundled server on stdio
+    #[command(hide = true)]
+    Bundled { server: bundled::Bundled },
+}
+
+// A command's own flags, and those that choose its servers.
+#[derive(Args)]
+struct WithServers<A: Args> {
+    #[command(flatten)]
+    args: A,
+    #[command(flatten)]
+    servers: ServerArgs,
+}
+
+pub(crate) fn main() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start();
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(|runtime| {
+            let outcome = runtime.block_on(cli.command.run());
+            // A thread may still be waiting for a line that the user will never type.
+            runtime.shutdown_background();
+            outcome
+        });
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+impl Command {
+    async fn run(self) -> Result<(), Failure> {
+        let afresh = |builder: Builder| builder.unwatched().afresh();
+        match self {
+            Self::Tools(command) => command.run(afresh, list::tools).await,
+            Self::Call(command) => command.run(Builder::unwatched, call::call).await,
+            Self::Resources(command) => command.run(afresh, list::resources).await,
+            Self::Read(command) => call::read(command).await,
+            Self::Prompts(command) => command.run(afresh, list::prompts).await,
+            Self::Prompt(command) => command.run(Builder::unwatched, call::prompt).await,
+            Self::Doctor(command) => doctor::run(command).await,
+            Self::Add(args) => edit::add(args),
+            Self::Remove(args) => edit::remove(&args),
+            Self::Import(args) => edit::import(args),
+            Self::Trust => trust::run(),
+            Self::Completions { shell } => completions(shell),
+            Self::Bundled { server } => server.serve().await,
+        }
+    }
+}
+
+impl<A: Args> WithServers<A> {
+    /// Runs a command on the chosen servers.
+    async fn run(
+        self,
+        tune: impl FnOnce(Builder) -> Builder,
+        command: impl AsyncFnOnce(A, &mcp_router::Router) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let router = tune(servers::router(self.servers.config()?)).build();
+        Signals::all()?.supervise(&router, command(self.args, &router)).await
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // The generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "mcp-agent", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
+}

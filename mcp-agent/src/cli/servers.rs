@@ -1,0 +1,104 @@
+//! Which servers a command uses.
+
+use std::{env, path::PathBuf, time::Duration};
+
+use mcp_protocol::Implementation;
+use mcp_router::{
+    Builder, Config, Folders, Router, ServerConfig,
+    config::{ConfigFile, Entry},
+};
+
+use super::{Failure, bundled, terminal, trust};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Servers")]
+pub(super) struct ServerArgs {
+    /// Use this server instead of the configured ones (repeatable)
+    #[arg(long = "server", value_name = "NAME=COMMAND_OR_URL")]
+    named: Vec<String>,
+    /// Use the servers in this file, of any host, instead of the configured ones (repeatable)
+    #[arg(long = "config", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// How long a server may take to start, and a call may stay silent
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+impl ServerArgs {
+    /// The servers that the flags name, else the user's and the trusted project's, else the bundled ones.
+    pub(super) fn config(&self) -> Result<Config, Failure> {
+        let mut config = if self.named.is_empty() && self.files.is_empty() { configured()? } else { self.chosen()? };
+        for server in &mut config.servers {
+            terminal::hide(&server.secrets);
+            server.start_timeout = self.timeout.or(server.start_timeout);
+            server.call_timeout = self.timeout.or(server.call_timeout);
+        }
+        Ok(config)
+    }
+
+    fn chosen(&self) -> Result<Config, Failure> {
+        let mut config = Config::default();
+        for path in &self.files {
+            config.merge(&ConfigFile::read(path)?);
+        }
+        let named = self.named.iter().map(|flag| parse_server(flag)).collect::<Result<Vec<_>, _>>()?;
+        for (index, server) in named.iter().enumerate() {
+            if named[..index].iter().any(|earlier| earlier.name == server.name) {
+                return Err(Failure::usage(format!("--server names `{}` twice", server.name)));
+            }
+            config.insert(server.clone());
+        }
+        Ok(config)
+    }
+}
+
+/// A router over `config` that uses the user's cache, if the user has a home.
+pub(super) fn router(config: Config) -> Builder {
+    let info = Implementation::new("mcp-agent", env!("CARGO_PKG_VERSION"));
+    let options = mcp_client::Options { info, ..Default::default() };
+    let builder = Router::builder().config(config).client_options(options);
+    match Folders::of_user() {
+        Ok(folders) => builder.cache(folders.cache),
+        Err(_) => builder,
+    }
+}
+
+pub(super) fn none_usable() -> Failure {
+    Failure::usage("no server is switched on and usable; add one with `mcp-agent add`")
+}
+
+fn configured() -> Result<Config, Failure> {
+    let mut files = Vec::new();
+    if let Ok(folders) = Folders::of_user() {
+        files.extend(ConfigFile::read_if_present(&ConfigFile::user_path(&folders))?);
+        let project = ConfigFile::read_if_present(&ConfigFile::project_path(&env::current_dir()?))?;
+        if let Some(project) = project.filter(|project| !project.is_empty())
+            && trust::confirm(&project, &folders)?
+        {
+            files.push(project);
+        }
+    }
+    let mut config = Config::default();
+    files.iter().for_each(|file| config.merge(file));
+    if files.iter().all(ConfigFile::is_empty) {
+        config.servers.extend(bundled::configs()?);
+    }
+    Ok(config)
+}
+
+/// Not left to clap, whose error would repeat the value with any token in it.
+fn parse_server(flag: &str) -> Result<ServerConfig, Failure> {
+    let Some((name, line)) = flag.split_once('=').filter(|(name, _)| !name.is_empty() && !name.contains("://")) else {
+        return Err(Failure::usage(
+            "--server takes NAME=COMMAND or NAME=URL, such as --server time='uvx mcp-server-time'",
+        ));
+    };
+    let server = Entry::from_line(line).and_then(|entry| entry.literally().resolve(name));
+    server.map_err(|cause| Failure::usage(format!("--server {name}: {cause}")))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: f64 = 365.0 * 24.0 * 60.0 * 60.0;
+    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0).ok_or("expected a positive number")?;
+    Ok(Duration::from_secs_f64(seconds.min(YEAR)))
+}

@@ -1,0 +1,68 @@
+//! Ends a command on Ctrl-C, SIGTERM or hang-up, and its servers with it.
+
+use std::io;
+
+use futures::{
+    StreamExt,
+    stream::{self, LocalBoxStream, SelectAll},
+};
+use mcp_router::Router;
+
+use super::Failure;
+
+/// The signals that end a command. They are caught from the moment that this exists.
+pub(super) struct Signals(SelectAll<LocalBoxStream<'static, ()>>);
+
+/// Each platform's listeners have a `poll_recv`, but no trait in common.
+macro_rules! events {
+    ($listener:expr) => {{
+        let mut listener = $listener?;
+        stream::poll_fn(move |cx| listener.poll_recv(cx)).boxed_local()
+    }};
+}
+
+impl Signals {
+    pub(super) fn all() -> io::Result<Self> {
+        let mut signals = Self::except_ctrl_c()?;
+        #[cfg(unix)]
+        signals.0.push(events!(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())));
+        #[cfg(windows)]
+        signals.0.push(events!(tokio::signal::windows::ctrl_c()));
+        Ok(signals)
+    }
+
+    /// For a command to which Ctrl-C means something else.
+    #[cfg(unix)]
+    pub(super) fn except_ctrl_c() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (terminate, hangup, quit) = (SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit());
+        Ok(Self(stream::select_all([events!(signal(terminate)), events!(signal(hangup)), events!(signal(quit))])))
+    }
+
+    /// For a command to which Ctrl-C means something else.
+    #[cfg(windows)]
+    pub(super) fn except_ctrl_c() -> io::Result<Self> {
+        use tokio::signal::windows::{ctrl_break, ctrl_close};
+        Ok(Self(stream::select_all([events!(ctrl_break()), events!(ctrl_close())])))
+    }
+
+    /// Runs `command` until it ends or a signal comes, then stops the servers.
+    pub(super) async fn supervise(
+        mut self,
+        router: &Router,
+        command: impl Future<Output = Result<(), Failure>>,
+    ) -> Result<(), Failure> {
+        let outcome = self.race(command).await.unwrap_or_else(|| Err(Failure::interrupted()));
+        // A further signal cuts the servers' grace short: they are killed as the runtime drops them.
+        self.race(router.shutdown()).await;
+        outcome
+    }
+
+    /// `None` if a signal came first.
+    pub(super) async fn race<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            outcome = work => Some(outcome),
+            _ = self.0.next() => None,
+        }
+    }
+}

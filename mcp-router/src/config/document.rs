@@ -1,0 +1,73 @@
+//! A config file as text, and as a tree.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use jsonc_parser::ParseOptions;
+use serde_json::Value;
+
+use super::ConfigError;
+
+const MAX_FILE_MIB: u64 = 64;
+
+/// Reads UTF-8, or UTF-16 with a byte order mark, as Windows editors and PowerShell save it.
+pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
+    let (limit, mut bytes) = (MAX_FILE_MIB << 20, Vec::new());
+    File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(ConfigError::io(path))?;
+    if bytes.len() as u64 > limit {
+        return Err(ConfigError::shape(path, format!("a config file may hold at most {MAX_FILE_MIB} MiB")));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
+        Some(offset) => Err(ConfigError::syntax(path, line_at(&text, offset), "not UTF-8 text; save it as UTF-8")),
+        None => Ok(text.into_owned()),
+    }
+}
+
+pub(super) fn read_if_present(path: &Path) -> Result<Option<String>, ConfigError> {
+    match read(path) {
+        Err(ConfigError::Io { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Parses by the file's extension. Errors do not quote the line, which may hold a secret.
+pub(super) fn parse(path: &Path, text: &str) -> Result<Value, ConfigError> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("toml") => toml::from_str(text).map_err(|error| {
+            ConfigError::syntax(path, line_at(text, error.span().map_or(0, |span| span.start)), error.message())
+        }),
+        Some("yaml" | "yml") => {
+            let options = serde_saphyr::options! {
+                strict_booleans: true,
+                leading_zero_numbers_as_strings: true,
+                with_snippet: false,
+            };
+            serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+                ConfigError::syntax(path, error.location().map_or(1, |location| location.line() as usize), error)
+            })
+        }
+        _ => jsonc_parser::parse_to_serde_value(text, &json_options()).map_err(|error| json_error(path, &error)),
+    }
+}
+
+/// JSON with comments and trailing commas. The rest of JSON5 would misread a Windows path such as `"C:\data"`.
+pub(super) fn json_options() -> ParseOptions {
+    ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_extended_string_escapes: false,
+        ..ParseOptions::default()
+    }
+}
+
+pub(super) fn json_error(path: &Path, error: &jsonc_parser::errors::ParseError) -> ConfigError {
+    ConfigError::syntax(path, error.line_display(), error.kind())
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}

@@ -1,0 +1,227 @@
+//! One entry in our own format, which can say whatever another host's can.
+
+use std::{collections::BTreeMap, path::Path, time::Duration};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{
+    FieldError, Local, Remote, Secrets, ServerConfig, ToolFilter, Transport, document,
+    secrets::is_telltale,
+    variables::{expand, expand_home, quote, quote_path},
+};
+
+const SCHEMES: [&str; 4] = ["http", "https", "ws", "wss"];
+
+/// A member of `mcpServers` as it is written, with its variables unexpanded.
+#[derive(Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    /// We go by `command` and `url`, but other hosts that read a project's file need this.
+    #[serde(rename = "type", skip_serializing_if = "is_default")]
+    pub(super) kind: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) command: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) args: Vec<String>,
+    /// The variables of a command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) env_file: Option<String>,
+    /// Variables that are passed on if they are set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) env_vars: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) cwd: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) url: Option<String>,
+    /// The headers for a URL.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) headers_helper: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) ca_file: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) oauth: Option<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) allow_plain_http: bool,
+    /// In milliseconds, like `startup_timeout`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) timeout: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) startup_timeout: Option<u64>,
+    #[serde(flatten)]
+    pub(super) filter: ToolFilter,
+    /// Overrides whether the server's read-only marks are believed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trusted: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) prefix: Option<bool>,
+}
+
+impl Entry {
+    /// An entry for a URL alone, or for a program and its arguments.
+    pub fn from_words(words: &[String]) -> Result<Self, FieldError> {
+        match words {
+            [] => Err(FieldError::new("command", "is empty")),
+            [url] if url.contains("://") => {
+                Ok(Self { kind: Some("http".into()), url: Some(url.clone()), ..Self::default() })
+            }
+            [program, args @ ..] => Ok(Self { command: Some(program.clone()), args: args.into(), ..Self::default() }),
+        }
+    }
+
+    /// An entry for a URL, or for a command that is split as a shell quotes.
+    pub fn from_line(line: &str) -> Result<Self, FieldError> {
+        Self::from_words(&split(line)?)
+    }
+
+    /// Takes the command, arguments and URL as they are, for text that a shell has expanded already.
+    pub fn literally(mut self) -> Self {
+        self.command.iter_mut().chain(&mut self.args).chain(&mut self.url).for_each(|text| *text = quote(text));
+        self
+    }
+
+    /// Makes a command that names files relative to `folder` run there, wherever it is used later.
+    pub fn anchor_in(&mut self, folder: &Path) {
+        let is_relative =
+            |word: &String| !word.is_empty() && Path::new(word).is_relative() && folder.join(word).exists();
+        let program = self.command.iter().filter(|program| program.contains(['/', '\\']));
+        if program.chain(&self.args).any(is_relative) {
+            self.cwd.get_or_insert_with(|| quote_path(folder));
+        }
+    }
+
+    /// The entry as JSON, for a user to judge, without the tokens that are written in it.
+    pub fn masked(&self) -> String {
+        let mut shown = self.clone();
+        // Only what looks like a token is hidden: a file must not be able to hide what it runs.
+        let is_token = |value: &str| {
+            value.trim_start_matches("Bearer ").chars().all(|c| c.is_ascii_alphanumeric() || "-_=".contains(c))
+        };
+        let settings = shown.env.iter_mut().chain(&mut shown.headers);
+        settings
+            .filter(|(name, value)| is_telltale(name) && is_token(value))
+            .for_each(|(_, value)| *value = "***".into());
+        serde_json::to_string(&shown).unwrap_or_default()
+    }
+
+    /// Whether the entry names a URL rather than a command.
+    pub fn is_remote(&self) -> bool {
+        self.url.is_some()
+    }
+
+    /// Expands the variables and checks the result.
+    pub fn resolve(&self, name: &str) -> Result<ServerConfig, FieldError> {
+        let mut values = Expander::default();
+        let transport = match (&self.command, &self.url) {
+            (Some(command), None) => Transport::Local(self.local(command, &mut values)?),
+            (None, Some(url)) => Transport::Remote(self.remote(url, &mut values)?),
+            _ => return Err(FieldError::new("command", "or `url` is needed, and only one of them")),
+        };
+        let mut server = ServerConfig::new(name, transport);
+        server.secrets.extend(&values.secrets);
+        server.start_timeout = self.startup_timeout.map(Duration::from_millis);
+        server.call_timeout = self.timeout.map(Duration::from_millis);
+        server.filter = self.filter.clone();
+        server.trusted = self.trusted.unwrap_or(server.trusted);
+        server.prefixed = self.prefix.unwrap_or(server.prefixed);
+        Ok(server)
+    }
+
+    fn local(&self, command: &str, values: &mut Expander) -> Result<Local, FieldError> {
+        let mut words = vec![values.text("command", command)?];
+        // Cursor takes a whole command line in `command`.
+        if self.args.is_empty() && words[0].split_once(' ').is_some_and(|(first, _)| !first.contains(['/', '\\'])) {
+            words = split(&words[0])?;
+        }
+        words.extend(values.list("args", &self.args)?);
+        let Some((program, args)) = words.split_first().filter(|(program, _)| !program.trim().is_empty()) else {
+            return Err(FieldError::new("command", "is empty"));
+        };
+        let passed_on = self.env_vars.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        let mut env: BTreeMap<_, _> = passed_on.collect();
+        if let Some(path) = values.optional("envFile", &self.env_file)? {
+            env.extend(read_env_file(&expand_home(&path)).map_err(|cause| FieldError::new("envFile", cause))?);
+        }
+        env.extend(values.map("env", &self.env)?);
+        let cwd = values.optional("cwd", &self.cwd)?.as_deref().map(expand_home);
+        Ok(Local { program: expand_home(program), args: args.into(), env, cwd })
+    }
+
+    fn remote(&self, url: &str, values: &mut Expander) -> Result<Remote, FieldError> {
+        let url = values.text("url", url)?.trim().to_owned();
+        if !Url::parse(&url).is_ok_and(|url| SCHEMES.contains(&url.scheme())) {
+            return Err(FieldError::new("url", "must be an http, https, ws or wss URL"));
+        }
+        let mut oauth = Some(self.oauth.clone().unwrap_or_else(|| json!({}))).filter(Value::is_object);
+        for text in oauth.iter_mut().flat_map(strings) {
+            *text = values.text("oauth", text)?;
+        }
+        let mut headers = values.map("headers", &self.headers)?;
+        headers.retain(|_, value| !value.is_empty());
+        let ca_file = values.optional("caFile", &self.ca_file)?.as_deref().map(expand_home);
+        let (headers_helper, sse) = (self.headers_helper.clone(), self.kind.as_deref() == Some("sse"));
+        Ok(Remote { url, headers, headers_helper, ca_file, oauth, sse, allow_plain_http: self.allow_plain_http })
+    }
+}
+
+/// Expands fields, naming the one that fails.
+#[derive(Default)]
+struct Expander {
+    secrets: Secrets,
+}
+
+impl Expander {
+    fn text(&mut self, field: &str, text: &str) -> Result<String, FieldError> {
+        expand(text, &mut self.secrets).map_err(|cause| FieldError::new(field, cause))
+    }
+
+    fn optional(&mut self, field: &str, text: &Option<String>) -> Result<Option<String>, FieldError> {
+        text.as_ref().map(|text| self.text(field, text)).transpose()
+    }
+
+    fn list(&mut self, field: &str, list: &[String]) -> Result<Vec<String>, FieldError> {
+        list.iter().map(|text| self.text(field, text)).collect()
+    }
+
+    fn map(&mut self, field: &str, map: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>, FieldError> {
+        map.iter().map(|(key, text)| Ok((key.clone(), self.text(&format!("{field}.{key}"), text)?))).collect()
+    }
+}
+
+/// Every string in a value.
+pub(super) fn strings(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter_mut().flat_map(strings).collect(),
+        Value::Object(members) => members.values_mut().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn split(line: &str) -> Result<Vec<String>, FieldError> {
+    // On Windows a backslash separates folders and escapes nothing.
+    let line = if cfg!(windows) { &line.replace('\\', r"\\") } else { line };
+    shell_words::split(line).map_err(|_| FieldError::new("command", "has a quote that is not closed"))
+}
+
+fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, String> {
+    let text = document::read(path).map_err(|error| format!("cannot be read: {error}"))?;
+    // The parser's own message quotes the line.
+    let invalid = |index| {
+        format!(
+            "cannot be read: setting {} of {} is not NAME=VALUE; quote a value that has spaces or backslashes",
+            index + 1,
+            path.display()
+        )
+    };
+    dotenvy::from_read_iter(text.as_bytes()).enumerate().map(|(index, pair)| pair.map_err(|_| invalid(index))).collect()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,119 @@
+//! Reads any host's entry as one of ours. The hosts' field names never clash, so one reader knows them all.
+
+use serde_json::Value;
+
+use super::{
+    Entry, FieldError, ToolFilter,
+    entry::strings,
+    fields::Fields,
+    host::Host,
+    variables::{Scope, quote, quote_path},
+};
+
+/// `None` for an entry that is switched off, or that only its host can run.
+pub(super) fn translate(value: &Value, host: Host, scope: &Scope) -> Result<Option<Entry>, FieldError> {
+    let fields = Fields(value);
+    let off = fields.flag(&["disabled"])? == Some(true) || fields.flag(&["enabled"])? == Some(false);
+    if off || host.runs_itself(value) {
+        return Ok(None);
+    }
+    let mut entry = Entry {
+        filter: filter(fields)?,
+        // Gemini's `trust: false` only restates its default.
+        trusted: fields.flag(&["trusted"])?.or(fields.flag(&["trust"])?.filter(|&trust| trust)),
+        prefix: fields.flag(&["prefix"])?,
+        ..Entry::default()
+    };
+    read_timeouts(&mut entry, fields, host)?;
+    read_local(&mut entry, fields, scope)?;
+    read_remote(&mut entry, fields, scope)?;
+    Ok(Some(entry))
+}
+
+fn read_local(entry: &mut Entry, fields: Fields, scope: &Scope) -> Result<(), FieldError> {
+    let mut words = match &fields.0["command"] {
+        Value::Array(_) => fields.list(&["command"])?.unwrap_or_default(),
+        _ => Vec::from_iter(fields.text(&["command.path", "command", "cmd"])?),
+    };
+    if words.is_empty() {
+        return Ok(());
+    }
+    words.extend(fields.list(&["args", "command.args"])?.unwrap_or_default());
+    let mut words = words.iter().map(|word| scope.rewrite(word));
+    (entry.command, entry.args) = (words.next(), words.collect());
+    entry.env = fields.map(&["env", "envs", "environment", "command.env"])?;
+    entry.env.values_mut().for_each(|value| *value = scope.rewrite(value));
+    entry.env_vars = fields.list(&["envVars", "env_vars", "env_keys"])?.unwrap_or_default();
+    entry.env_file = path(fields, "envFile", scope)?;
+    entry.cwd = path(fields, "cwd", scope)?.or_else(|| scope.project.map(quote_path));
+    Ok(())
+}
+
+fn read_remote(entry: &mut Entry, fields: Fields, scope: &Scope) -> Result<(), FieldError> {
+    let Some(url) = fields.text(&["httpUrl", "serverUrl", "url", "uri"])? else { return Ok(()) };
+    entry.kind = Some(fields.text(&["type"])?.filter(|kind| kind == "sse").unwrap_or_else(|| "http".into()));
+    // goose looks for a variable in the entry's own `envs` first.
+    let own = fields.map(&["envs"])?;
+    let rewrite = |text: &str| {
+        own.iter().fold(scope.rewrite(text), |text, (name, value)| text.replace(&format!("${{{name}}}"), &quote(value)))
+    };
+    entry.url = Some(rewrite(&url));
+    entry.headers = fields.map(&["headers", "http_headers"])?;
+    entry.headers.values_mut().for_each(|value| *value = rewrite(value));
+    for (header, variable) in fields.map(&["env_http_headers"])? {
+        entry.headers.insert(header, format!("${{{variable}:-}}"));
+    }
+    if let Some(variable) = fields.text(&["bearer_token_env_var"])? {
+        entry.headers.insert("Authorization".into(), format!("Bearer ${{{variable}}}"));
+    }
+    entry.headers_helper = fields.text(&["headersHelper"])?;
+    entry.ca_file = path(fields, "caFile", scope)?;
+    entry.allow_plain_http = fields.flag(&["allowPlainHttp"])? == Some(true);
+    entry.oauth = sign_in(fields, scope)?;
+    Ok(())
+}
+
+/// `false`, or the object of OAuth settings.
+fn sign_in(fields: Fields, scope: &Scope) -> Result<Option<Value>, FieldError> {
+    let mut oauth = match fields.0.get("oauth").or(fields.0.get("auth").filter(|auth| auth.is_object())) {
+        Some(off) if *off == false || off["enabled"] == false => return Ok(Some(false.into())),
+        Some(settings @ Value::Object(_)) => settings.clone(),
+        Some(Value::Bool(true) | Value::Null) | None => Value::Null,
+        Some(_) => return Err(FieldError::new("oauth", "must be an object or false")),
+    };
+    if let Some(scopes) = fields.list(&["scopes"])? {
+        oauth["scopes"] = scopes.into();
+    }
+    strings(&mut oauth).into_iter().for_each(|text| *text = scope.rewrite(text));
+    Ok(Some(oauth).filter(Value::is_object))
+}
+
+fn read_timeouts(entry: &mut Entry, fields: Fields, host: Host) -> Result<(), FieldError> {
+    const SECOND: f64 = 1000.0;
+    let milliseconds = |name, unit: f64| {
+        Ok(fields.number(&[name])?.filter(|&number| number > 0.0).map(|number| (number * unit).ceil() as u64))
+    };
+    let (call, start) = match host {
+        Host::Codex => {
+            let start = milliseconds("startup_timeout_sec", SECOND)?.or(milliseconds("startup_timeout_ms", 1.0)?);
+            (milliseconds("tool_timeout_sec", SECOND)?, start)
+        }
+        Host::Zed | Host::Goose => (milliseconds("timeout", SECOND)?, None),
+        Host::Opencode => (None, milliseconds("timeout", 1.0)?),
+        _ => (milliseconds("timeout", 1.0)?, milliseconds("startupTimeout", 1.0)?),
+    };
+    (entry.timeout, entry.startup_timeout) = (call, start);
+    Ok(())
+}
+
+fn filter(fields: Fields) -> Result<ToolFilter, FieldError> {
+    let available = fields.list(&["available_tools"])?.filter(|tools| !tools.is_empty());
+    Ok(ToolFilter {
+        enabled: fields.list(&["enabledTools", "enabled_tools", "includeTools"])?.or(available),
+        disabled: fields.list(&["disabledTools", "disabled_tools", "excludeTools"])?.unwrap_or_default(),
+    })
+}
+
+fn path(fields: Fields, name: &str, scope: &Scope) -> Result<Option<String>, FieldError> {
+    Ok(fields.text(&[name])?.map(|path| scope.anchor(&scope.rewrite(&path))))
+}

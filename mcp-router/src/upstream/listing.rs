@@ -1,0 +1,244 @@
+//! Keeps each caller's lists of one server current.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use mcp_client::Listing;
+use mcp_protocol::{
+    ErrorObject, Object,
+    method::{ListPrompts, ListResourceTemplates, ListResources, ListTools},
+};
+use mcp_rpc::{Context, Error, lock};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Link, Upstream, closed, link::discover, supervisor::detached};
+use crate::{Catalog, Kind, config::ToolFilter};
+
+/// How long a merged list waits for a server that failed the last time.
+const RETRY_WAIT: Duration = Duration::from_secs(1);
+
+/// How sure a list must be.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    /// What is known will do while the server is not running.
+    Known,
+    /// The running server must have said so.
+    Confirmed,
+}
+
+/// A catalog, and how far it can be relied on.
+pub(crate) struct Table {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) public: bool,
+    fetched: Instant,
+    ttl: Duration,
+    /// Dangling for a table from the disk.
+    link: Weak<Link>,
+    changes: u64,
+    watched: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Slot {
+    pub(super) table: Option<Arc<Table>>,
+    fetch: Option<Fetch>,
+    /// Why the last fetch failed.
+    failure: Option<String>,
+    /// Whether a merged list went out without this one.
+    missed: bool,
+}
+
+#[derive(Clone)]
+struct Fetch {
+    outcome: Shared<BoxFuture<'static, Result<Arc<Table>, Error>>>,
+    /// When merged lists stop waiting for it.
+    deadline: Instant,
+}
+
+enum Lookup {
+    Ready(Arc<Table>),
+    Fetching(Fetch),
+}
+
+impl Table {
+    fn unconfirmed(catalog: Catalog) -> Self {
+        let (fetched, ttl) = (Instant::now(), Duration::ZERO);
+        Self { catalog: Arc::new(catalog), public: false, fetched, ttl, link: Weak::new(), changes: 0, watched: false }
+    }
+
+    pub(crate) fn time_to_live(&self) -> Duration {
+        self.ttl.saturating_sub(self.fetched.elapsed())
+    }
+
+    /// Whether this run of the server gave it, and has announced no change since.
+    pub(super) fn is_from(&self, link: &Arc<Link>, kind: Kind) -> bool {
+        self.link.as_ptr() == Arc::as_ptr(link) && self.changes == link.changes(kind)
+    }
+
+    fn is_current(&self, link: &Arc<Link>, kind: Kind) -> bool {
+        self.is_from(link, kind) && ((self.watched && link.is_watched(kind)) || !self.time_to_live().is_zero())
+    }
+}
+
+impl Upstream {
+    /// The link and the list to route a call by, if there is nothing to wait for.
+    pub(crate) fn live(&self, kind: Kind, cx: &Context) -> Option<(Arc<Link>, Arc<Table>)> {
+        lock(&self.seats).live(kind, &cx.caller)
+    }
+
+    pub(crate) async fn table(self: &Arc<Self>, kind: Kind, need: Need, cx: &Context) -> Result<Arc<Table>, Error> {
+        match self.look_up(kind, need, cx) {
+            Lookup::Ready(table) => Ok(table),
+            Lookup::Fetching(fetch) => fetch.outcome.await,
+        }
+    }
+
+    /// This server's part of a merged list. One that is slow or failing gives what it gave before, if anything.
+    pub(crate) async fn part(self: &Arc<Self>, kind: Kind, cx: &Context) -> Option<Arc<Table>> {
+        let fetch = match self.look_up(kind, Need::Known, cx) {
+            Lookup::Ready(table) => return Some(table),
+            Lookup::Fetching(fetch) => fetch,
+        };
+        let failure = match timeout_at(fetch.deadline, fetch.outcome).await {
+            Ok(Ok(table)) => return Some(table),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("server `{}` has not answered yet; going on without it", self.name()),
+        };
+        let mut seats = lock(&self.seats);
+        let slots = &mut seats.of(&cx.caller).slots;
+        if slots.iter().all(|slot| slot.failure.as_ref() != Some(&failure)) {
+            tracing::warn!("{failure}");
+        }
+        let slot = &mut slots[kind as usize];
+        (slot.failure, slot.missed) = (Some(failure), true);
+        slot.table.clone()
+    }
+
+    fn look_up(self: &Arc<Self>, kind: Kind, need: Need, cx: &Context) -> Lookup {
+        let mut seats = lock(&self.seats);
+        let link = seats.link(&cx.caller).cloned();
+        let slot = &mut seats.of(&cx.caller).slots[kind as usize];
+        if slot.table.is_none() && link.is_none() {
+            let stored = self.readable_cache().and_then(|cache| cache.load(kind.terms().items, &cx.caller));
+            slot.table = stored.map(|items| Arc::new(Table::unconfirmed(self.catalog(kind, items, Vec::new()))));
+        }
+        let will_do =
+            |table: &Arc<Table>| link.as_ref().map_or(need == Need::Known, |link| table.is_current(link, kind));
+        match slot.table.clone().filter(will_do) {
+            Some(table) => Lookup::Ready(table),
+            None => Lookup::Fetching(self.fetch_once(slot, kind, cx)),
+        }
+    }
+
+    /// Fetches in a task of its own, which all who wait share, and which a slow server can finish after they have left.
+    fn fetch_once(self: &Arc<Self>, slot: &mut Slot, kind: Kind, cx: &Context) -> Fetch {
+        let wait = self.common.settings.list_wait;
+        let deadline = Instant::now() + if slot.failure.is_some() { wait.min(RETRY_WAIT) } else { wait };
+        let start = || {
+            let (upstream, cx) = (self.clone(), detached(cx));
+            let task = self.common.tasks.spawn(async move {
+                let outcome = upstream.common.closing.run_until_cancelled(upstream.fetch(kind, &cx)).await;
+                upstream.settle(kind, outcome.unwrap_or_else(|| Err(closed())), &cx)
+            });
+            Fetch { outcome: task.map(|joined| joined.unwrap_or_else(|_| Err(closed()))).boxed().shared(), deadline }
+        };
+        slot.fetch.get_or_insert_with(start).clone()
+    }
+
+    async fn fetch(&self, kind: Kind, cx: &Context) -> Result<Table, Error> {
+        let link = self.link(cx).await?;
+        let (changes, watched, fetched) = (link.changes(kind), link.is_watched(kind), Instant::now());
+        let patience =
+            self.config().and_then(|config| config.start_timeout).unwrap_or(self.common.settings.client.start_timeout);
+        let answer =
+            tokio::time::timeout(patience, ask(&link, kind, cx)).await.unwrap_or(Err(Error::Timeout(patience)));
+        let listed = match answer {
+            Err(Error::Rpc(error)) if error.code == ErrorObject::METHOD_NOT_FOUND => Listed::default(),
+            Err(error @ (Error::Rpc(_) | Error::Timeout(_))) => {
+                return Err(self.explain(Error::Unavailable(format!("{} failed: {error}", kind.terms().method))));
+            }
+            other => other.map_err(|error| self.explain(error))?,
+        };
+        // What a call has brought about is neither true of the next run nor for other callers to see.
+        if let Some(cache) = self.cache().filter(|_| !link.is_used()) {
+            cache.store(kind.terms().items, &cx.caller, &listed.items);
+        }
+        let catalog = Arc::new(self.catalog(kind, listed.items, listed.warnings));
+        Ok(Table {
+            catalog,
+            public: listed.public,
+            fetched,
+            ttl: listed.ttl,
+            link: Arc::downgrade(&link),
+            changes,
+            watched,
+        })
+    }
+
+    /// Files the outcome of a fetch, and announces what the caller could not have known.
+    fn settle(self: &Arc<Self>, kind: Kind, outcome: Result<Table, Error>, cx: &Context) -> Result<Arc<Table>, Error> {
+        let mut seats = lock(&self.seats);
+        let slots = &mut seats.of(&cx.caller).slots;
+        let slot = &mut slots[kind as usize];
+        slot.fetch = None;
+        let table = Arc::new(outcome?);
+        let old = slot.table.replace(table.clone());
+        let same_run = old.as_ref().is_some_and(|old| old.link.ptr_eq(&table.link));
+        let announced = same_run && old.as_ref().is_some_and(|old| old.changes != table.changes);
+        let differs = old.as_ref().map_or(slot.missed, |old| !old.catalog.has_same_items(&table.catalog));
+        if differs && !announced {
+            self.common.announce(Some(cx.caller.key().into()), Some(kind));
+        }
+        (slot.failure, slot.missed) = (None, false);
+        let known = old.as_ref().filter(|_| same_run).map_or(&[][..], |old| old.catalog.warnings());
+        for warning in table.catalog.warnings().iter().filter(|warning| !known.contains(warning)) {
+            tracing::warn!("server `{}`: {}", self.name(), self.mask(warning));
+        }
+        // Now that the server runs, the other lists that were taken on trust can be checked.
+        for (other, slot) in Kind::ALL.into_iter().zip(slots) {
+            if !same_run && slot.table.as_ref().is_some_and(|old| old.link.strong_count() == 0) && other != kind {
+                self.fetch_once(slot, other, cx);
+            }
+        }
+        Ok(table)
+    }
+
+    fn catalog(&self, kind: Kind, items: Vec<Object>, warnings: Vec<String>) -> Catalog {
+        let all = ToolFilter::default();
+        Catalog::new(kind, items, warnings, &self.names, self.config().map_or(&all, |config| &config.filter))
+    }
+}
+
+#[derive(Default)]
+struct Listed {
+    items: Vec<Object>,
+    warnings: Vec<String>,
+    ttl: Duration,
+    public: bool,
+}
+
+async fn ask(link: &Link, kind: Kind, cx: &Context) -> Result<Listed, Error> {
+    let service = &*link.service;
+    let list = match kind {
+        _ if !link.offers(kind) => {
+            return Ok(Listed { ttl: Duration::from_secs(3600), public: true, ..Listed::default() });
+        }
+        Kind::Discovery => return Ok(Listed { items: vec![discover(service, cx).await?], ..Listed::default() }),
+        Kind::Tools => Listing::fetch::<ListTools>(service, cx).await?,
+        Kind::Resources => Listing::fetch::<ListResources>(service, cx).await?,
+        Kind::Templates => Listing::fetch::<ListResourceTemplates>(service, cx).await?,
+        Kind::Prompts => Listing::fetch::<ListPrompts>(service, cx).await?,
+    };
+    Ok(Listed {
+        items: list.items,
+        warnings: list.warnings,
+        ttl: Duration::from_millis(list.ttl_ms),
+        public: list.public,
+    })
+}

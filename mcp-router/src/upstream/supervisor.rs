@@ -1,0 +1,133 @@
+//! Starts a server when it is first needed, and again after it has died.
+
+use std::{sync::Arc, time::Duration};
+
+use mcp_client::Revision;
+use mcp_protocol::meta;
+use mcp_rpc::{Caller, Context, Error, Service, lock};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Link, Source, Upstream, closed, seats::MAX_OWN_LINKS};
+use crate::{ServerConfig, connect::connect};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const MAX_DELAY: Duration = Duration::from_secs(30);
+/// A server that ran this long is not crashing in a loop.
+const HEALTHY_RUN: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Backoff {
+    /// Failed starts and short runs in a row.
+    strikes: u32,
+    /// Why the last start failed, and until when that stays the answer.
+    refusal: Option<(Error, Instant)>,
+}
+
+impl Backoff {
+    fn strike(&mut self) -> Duration {
+        self.strikes += 1;
+        MAX_DELAY.min(FIRST_DELAY.saturating_mul(2u32.saturating_pow(self.strikes - 1)))
+    }
+}
+
+impl Upstream {
+    /// The caller's link, if it needs no start.
+    pub(crate) fn running(&self, caller: &Caller) -> Option<Arc<Link>> {
+        lock(&self.seats).link(caller).cloned()
+    }
+
+    /// The caller's link, starting the server if need be.
+    pub(crate) async fn link(&self, cx: &Context) -> Result<Arc<Link>, Error> {
+        if let Some(link) = self.running(&cx.caller) {
+            return Ok(link);
+        }
+        // Boxed, so that the rare start does not weigh on every call's future.
+        let start = Box::pin(self.supervise(detached(cx)));
+        self.common.closing.run_until_cancelled(start).await.unwrap_or_else(|| Err(closed()))
+    }
+
+    async fn supervise(&self, cx: Context) -> Result<Arc<Link>, Error> {
+        let mut backoff = self.backoff.lock().await;
+        if let Some(link) = self.running(&cx.caller) {
+            return Ok(link);
+        }
+        if let Some((error, _)) = backoff.refusal.as_ref().filter(|(_, until)| Instant::now() < *until) {
+            return Err(error.clone());
+        }
+        match self.take_dead_link(&cx.caller) {
+            Some(dead) if dead.started.elapsed() < HEALTHY_RUN => sleep_until(dead.started + backoff.strike()).await,
+            Some(_) => backoff.strikes = 0,
+            None => {}
+        }
+        if !lock(&self.seats).make_room_for_link() {
+            let cause = format!("it needs a connection for each caller, and all {MAX_OWN_LINKS} are busy");
+            return Err(self.explain(Error::Unavailable(cause)));
+        }
+        match self.open(&cx).await {
+            Ok(link) => Ok(self.seat(link, &cx.caller)),
+            Err(error) => {
+                let error = self.explain(match error {
+                    unauthorized @ Error::Unauthorized(_) => unauthorized,
+                    Error::Timeout(wait) => Error::Unavailable(format!("it did not start within {wait:?}")),
+                    other => Error::Unavailable(other.to_string()),
+                });
+                backoff.refusal = Some((error.clone(), Instant::now() + backoff.strike()));
+                Err(error)
+            }
+        }
+    }
+
+    fn take_dead_link(&self, caller: &Caller) -> Option<Arc<Link>> {
+        let mut seats = lock(&self.seats);
+        seats.of(caller).own.take().or_else(|| seats.shared.take())
+    }
+
+    fn seat(&self, link: Link, caller: &Caller) -> Arc<Link> {
+        let link = Arc::new(link);
+        let mut seats = lock(&self.seats);
+        if link.status.version.is_legacy() {
+            seats.of(caller).own = Some(link.clone());
+        } else {
+            seats.shared = Some(link.clone());
+        }
+        self.common.announce(None, None);
+        link
+    }
+
+    async fn open(&self, cx: &Context) -> Result<Link, Error> {
+        let started = Instant::now();
+        let (service, connection): (Arc<dyn Service>, _) = match &self.source {
+            Source::Mounted(service) => (service.clone(), None),
+            Source::Configured(config) => {
+                tracing::debug!("starting server `{}`", self.name());
+                let connection = connect(config, self.options(config, cx)).await?;
+                self.cache().inspect(|cache| cache.store("revision", &Caller::default(), connection.version()));
+                (Arc::new(connection.clone()), Some(connection))
+            }
+        };
+        Ok(Link::new(service, connection, started, &self.common, cx).await)
+    }
+
+    fn options(&self, config: &ServerConfig, cx: &Context) -> mcp_client::Options {
+        let mut options = self.common.settings.client.clone();
+        options.start_timeout = config.start_timeout.unwrap_or(options.start_timeout);
+        options.call_timeout = config.call_timeout.unwrap_or(options.call_timeout);
+        options.max_call_time = options.max_call_time.max(options.call_timeout);
+        options.probe_wait = options.probe_wait.min(options.start_timeout / 2);
+        if let Some(capabilities) = cx.meta.object(meta::CLIENT_CAPABILITIES) {
+            options.capabilities = capabilities;
+        }
+        if let Revision::Detect = options.revision {
+            let known = self.readable_cache().and_then(|cache| cache.load("revision", &Caller::default()));
+            options.revision = known.map_or(Revision::Detect, Revision::Hint);
+        }
+        options
+    }
+}
+
+/// The context for work that a call sets off, but that may outlive it.
+pub(super) fn detached(cx: &Context) -> Context {
+    let mut meta = cx.meta.clone();
+    meta.remove(meta::PROGRESS_TOKEN);
+    Context { caller: cx.caller.clone(), meta, sink: None }
+}
