@@ -1,0 +1,147 @@
+//! Lays a conversation out as Granite 4.0's chat template does.
+
+use std::io;
+
+use serde::Serialize;
+use serde_json::{Serializer, Value, json, ser::Formatter};
+
+use super::{grammar::Tool, vocabulary::Vocabulary};
+use crate::message::{Assistant, Message, ToolResult, text_of};
+
+/// The template's own words, which the model was trained on.
+const NO_TOOLS: &str = "You are a helpful assistant. Please ensure responses are professional, accurate, and safe.";
+const TOOLS_INTRODUCTION: &str = "You are a helpful assistant with access to the following tools. You may call one or \
+    more tools to assist with the user query.\n\nYou are provided with function signatures within ";
+const CALLS_INTRODUCTION: &str =
+    "\n\nFor each tool call, return a json object with function name and arguments within ";
+const CALL_EXAMPLE: &str = "\n{\"name\": <function-name>, \"arguments\": <args-json-object>}\n";
+const UNKNOWN_TOOLS: &str = ". If a tool does not exist in the provided list of tools, notify the user that you do not \
+    have the ability to fulfill the request.";
+
+/// A prompt, built from text and markers.
+pub(super) struct Template<'a> {
+    vocabulary: &'a Vocabulary,
+    tokens: Vec<u32>,
+    /// The text since the last marker, which is encoded as a whole because tokens span its pieces.
+    text: String,
+}
+
+impl<'a> Template<'a> {
+    /// Starts a prompt with its system turn.
+    pub(super) fn new(vocabulary: &'a Vocabulary, system: &str, tools: &[Tool]) -> Self {
+        let mut this = Self { vocabulary, tokens: Vec::new(), text: String::new() };
+        this.open_turn("system").text(system);
+        match (system.is_empty(), tools.is_empty()) {
+            (true, true) => this.text(NO_TOOLS),
+            (false, true) => &mut this,
+            (true, false) => this.tools(tools),
+            (false, false) => this.text("\n\n").tools(tools),
+        };
+        this.close_turn().encode_text();
+        this
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    pub(super) fn push(&mut self, message: &Message) {
+        match message {
+            Message::User(parts) => self.open_turn("user").text(&text_of(parts)),
+            Message::Assistant(assistant) => self.open_turn("assistant").assistant(assistant),
+            Message::Results(results) => self.open_turn("user").results(results),
+        }
+        .close_turn();
+    }
+
+    /// Ends the prompt where the model's turn begins.
+    pub(super) fn finish(mut self) -> Vec<u32> {
+        self.open_turn("assistant");
+        self.tokens
+    }
+
+    fn tools(&mut self, tools: &[Tool]) -> &mut Self {
+        let markers = self.vocabulary.markers;
+        let signatures = tools.iter().map(|Tool { name, description, schema }| {
+            let function = json!({"name": name, "description": description, "parameters": schema});
+            format!("\n{}", spaced_json(&json!({"type": "function", "function": function})))
+        });
+        let signatures = signatures.collect::<String>() + "\n";
+        self.text(TOOLS_INTRODUCTION).tagged(markers.tools, "").text(" XML tags:\n").tagged(markers.tools, &signatures);
+        self.text(CALLS_INTRODUCTION).tagged(markers.call, "").text(" XML tags:\n").tagged(markers.call, CALL_EXAMPLE);
+        self.text(UNKNOWN_TOOLS)
+    }
+
+    fn assistant(&mut self, Assistant { text, calls, .. }: &Assistant) -> &mut Self {
+        self.text(text);
+        for (index, call) in calls.iter().enumerate() {
+            if index > 0 || !text.is_empty() {
+                self.text("\n");
+            }
+            let call = format!("\n{{\"name\": \"{}\", \"arguments\": {}}}\n", call.name, call.arguments);
+            self.tagged(self.vocabulary.markers.call, &call);
+        }
+        self
+    }
+
+    fn results(&mut self, results: &[ToolResult]) -> &mut Self {
+        for result in results {
+            let label = if result.is_error { "Error: " } else { "" };
+            let response = format!("\n{label}{}\n", text_of(&result.content));
+            self.text("\n");
+            self.tagged(self.vocabulary.markers.response, &response);
+        }
+        self
+    }
+
+    fn open_turn(&mut self, role: &str) -> &mut Self {
+        self.tagged(self.vocabulary.markers.role, role)
+    }
+
+    fn close_turn(&mut self) -> &mut Self {
+        self.marker(self.vocabulary.markers.end_of_turn).text("\n")
+    }
+
+    fn tagged(&mut self, [open, close]: [u32; 2], text: &str) -> &mut Self {
+        self.marker(open).text(text).marker(close)
+    }
+
+    fn text(&mut self, text: &str) -> &mut Self {
+        self.text.push_str(text);
+        self
+    }
+
+    fn marker(&mut self, marker: u32) -> &mut Self {
+        self.encode_text();
+        self.tokens.push(marker);
+        self
+    }
+
+    fn encode_text(&mut self) {
+        self.tokens.extend(self.vocabulary.encode(&self.text));
+        self.text.clear();
+    }
+}
+
+/// JSON with a space after each comma and colon, as the model saw it in training.
+fn spaced_json(value: &Value) -> String {
+    struct Spaced;
+
+    impl Formatter for Spaced {
+        fn begin_array_value<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+            out.write_all(if first { b"" } else { b", " })
+        }
+
+        fn begin_object_key<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+            self.begin_array_value(out, first)
+        }
+
+        fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+            out.write_all(b": ")
+        }
+    }
+
+    let mut text = Vec::new();
+    value.serialize(&mut Serializer::with_formatter(&mut text, Spaced)).expect("a JSON value can be written");
+    String::from_utf8(text).expect("JSON is UTF-8")
+}
