@@ -5,7 +5,7 @@ use std::{
     fmt::Display,
     sync::Arc,
     task::{self, Poll},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
@@ -166,13 +166,14 @@ impl State {
         Ok(Incoming::new(id, request, caller, outbox)?)
     }
 
-    /// Resolves when what is long-lived must end: the server stops, or the caller's token expires.
+    /// Resolves when what is long-lived must end: the server stops, or the caller's token expires or is revoked.
     pub(super) fn end_for(&self, caller: &Caller) -> impl Future<Output = ()> + use<> {
-        let (stopping, expires) = (self.stopping.clone(), caller.principal().and_then(|principal| principal.expires));
+        let (stopping, gate, caller) = (self.stopping.clone(), self.http.gate.clone(), caller.clone());
         async move {
-            let Some(expires) = expires else { return stopping.cancelled().await };
-            let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
-            _ = tokio::time::timeout(left, stopping.cancelled()).await;
+            let Some(gate) = gate else { return stopping.cancelled().await };
+            let expires = caller.principal().and_then(|principal| principal.expires);
+            let left = expires.map_or(Duration::MAX, |time| time.duration_since(SystemTime::now()).unwrap_or_default());
+            _ = stopping.run_until_cancelled(tokio::time::timeout(left, gate.revoked(&caller))).await;
         }
     }
 }
