@@ -6,6 +6,8 @@ mod handshake;
 mod legacy;
 mod link;
 mod listing;
+#[cfg(feature = "oauth")]
+pub mod oauth;
 mod options;
 mod process;
 #[cfg(feature = "http")]

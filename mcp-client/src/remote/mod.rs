@@ -86,7 +86,7 @@ impl Remote {
         Self { plain_http: true, ..self }
     }
 
-    #[allow(dead_code)]
+    #[cfg(feature = "oauth")]
     pub(crate) fn headers(&self) -> &HeaderMap {
         &self.headers
     }

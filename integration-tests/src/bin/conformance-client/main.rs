@@ -1,5 +1,7 @@
 //! The client that the official conformance suite starts, once for each scenario, with a server's URL.
 
+mod oauth;
+
 use std::env;
 
 use mcp_client::{
@@ -18,6 +20,7 @@ async fn main() -> Result<(), BoxError> {
         Err(_) => Revision::Detect,
     };
     let remote = Remote::new(&url)?;
+    let remote = if scenario.starts_with("auth/") { oauth::authorize(remote, &scenario, &context)? } else { remote };
     let client = Client::builder()
         .options(Options { revision, ..Options::default() })
         .on_elicit(async |form| Ok(accept(&form)))

@@ -1,0 +1,68 @@
+use std::{error::Error as _, io, iter, path::PathBuf};
+
+/// Why a server could not be authorized. Text that came from a server is quoted and escaped.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the message of each variant describes its fields")]
+pub enum Error {
+    /// The user must approve in a browser, and none was given.
+    #[error("{reason}{}", command.as_ref().map(|command| format!(": run `{command}`")).unwrap_or_default())]
+    LoginRequired { reason: String, command: Option<String> },
+    /// The server refuses for a reason that a new token would not mend.
+    #[error("the server refused access: {0}")]
+    Refused(String),
+    /// The server has no authorization to log in to.
+    #[error("the server does not ask for a login")]
+    NotProtected,
+    /// The settings are incomplete or wrong.
+    #[error("{0}")]
+    Settings(String),
+    /// A request was not sent, because of where it would go.
+    #[error("will not use {origin}: {reason}")]
+    UnsafeUrl { origin: String, reason: &'static str },
+    /// A request got no usable answer.
+    #[error("{origin}: {reason}")]
+    Request { origin: String, reason: String },
+    /// Metadata is missing, or contradicts where it came from.
+    #[error("{0}")]
+    Discovery(String),
+    /// The authorization server answered with an OAuth error.
+    #[error("the authorization server answered {code:?}{}", quoted(description.as_deref()))]
+    Denied { code: String, description: Option<String> },
+    /// The browser did not bring back a redirect that belongs to this login.
+    #[error("the login did not complete: {0}")]
+    Redirect(String),
+    /// A file could not be read or written.
+    #[error("{}: {error}", path.display())]
+    File { path: PathBuf, error: io::Error },
+    /// The system gave no random numbers.
+    #[error("no random numbers: {0}")]
+    Random(getrandom::Error),
+}
+
+impl Error {
+    pub(super) fn request(url: &url::Url, reason: impl ToString) -> Self {
+        // A server's path can hold a key, and some well-known paths repeat it.
+        Self::Request { origin: url.origin().ascii_serialization(), reason: reason.to_string() }
+    }
+
+    pub(super) fn unsafe_url(url: &url::Url, reason: &'static str) -> Self {
+        let host = &url[url::Position::BeforeHost..url::Position::AfterPort];
+        Self::UnsafeUrl { origin: format!("{}://{host}", url.scheme()), reason }
+    }
+
+    /// reqwest's own message says only that sending failed; the cause, such as a bad certificate, is further down.
+    pub(super) fn unreachable(url: &url::Url, error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let cause = iter::successors(error.source(), |&cause| cause.source()).last();
+        Self::request(url, cause.unwrap_or(&error))
+    }
+
+    pub(super) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        |error| Self::File { path: path.into(), error }
+    }
+}
+
+pub(super) fn quoted(description: Option<&str>) -> String {
+    description.map(|text| format!(" ({text:?})")).unwrap_or_default()
+}
