@@ -9,7 +9,7 @@ use mcp_protocol::{
     method::Discover,
 };
 use mcp_rpc::Error;
-use tokio::time::timeout;
+use tokio::time::{error::Elapsed, timeout};
 
 use crate::{
     Revision,
@@ -43,32 +43,37 @@ pub(crate) async fn greet(link: &Arc<Link>, revision: Revision) -> Result<Greeti
 }
 
 async fn detect(link: &Arc<Link>) -> Result<Greeting, Error> {
-    let mut probe = pin!(probe(link));
+    let wait = link.options.probe_wait;
+    let mut probing = pin!(probe(link));
     let mut fallback = pin!(initialize(link, Version::LATEST_LEGACY));
-    let probed = match timeout(link.options.probe_wait, &mut probe).await {
-        Ok(probed) => probed,
-        // The server ignores unknown methods, or is slow to start.
-        Err(_) => tokio::select! {
-            biased;
-            probed = &mut probe => probed,
-            greeted = &mut fallback => {
-                return match greeted {
-                    Err(Error::Rpc(refusal)) => match timeout(link.options.probe_wait, probe).await {
-                        Ok(Ok(Probe::Modern)) => Ok(Greeting::Modern),
-                        Err(_) if refusal.is_modern() => Ok(Greeting::Modern),
-                        _ => Err(refusal.into()),
-                    },
-                    greeted => greeted,
-                };
+    if let Ok(probed) = timeout(wait, &mut probing).await {
+        return if probed? == Probe::Modern { Ok(Greeting::Modern) } else { fallback.await };
+    }
+    // The server ignores unknown methods, or is slow to start and will find both requests waiting.
+    tokio::select! {
+        biased;
+        probed = &mut probing => {
+            if probed? != Probe::Modern {
+                return fallback.await;
             }
+            match timeout(wait, fallback).await {
+                // Accepting `initialize` may have bound a server of both eras to the old one.
+                Ok(Ok(legacy)) if !is_modern(timeout(wait, probe(link)).await) => Ok(legacy),
+                _ => Ok(Greeting::Modern),
+            }
+        }
+        greeted = &mut fallback => match greeted {
+            Err(Error::Rpc(_)) if is_modern(timeout(wait, probing).await) => Ok(Greeting::Modern),
+            greeted => greeted,
         },
-    };
-    match probed? {
-        Probe::Modern => Ok(Greeting::Modern),
-        Probe::Legacy(_) => fallback.await,
     }
 }
 
+fn is_modern(probed: Result<Result<Probe, Error>, Elapsed>) -> bool {
+    matches!(probed, Ok(Ok(Probe::Modern)))
+}
+
+#[derive(PartialEq)]
 enum Probe {
     Modern,
     /// With what the server said instead.

@@ -186,3 +186,47 @@ fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
     successors(error.source(), |&cause| cause.source()).last().map_or_else(|| error.to_string(), ToString::to_string)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Fixed;
+
+    #[async_trait]
+    impl Authorizer for Fixed {
+        async fn token(&self) -> Result<Option<String>, BoxError> {
+            Ok(Some("secret".into()))
+        }
+
+        async fn challenged(&self, _: &Challenge) -> Result<(), BoxError> {
+            Ok(())
+        }
+    }
+
+    /// Goes through the steps before a request, and sends nothing.
+    async fn would_send(remote: Remote) -> bool {
+        let Ok(dialer) = Dialer::new(&remote) else { return false };
+        dialer.token().await.is_ok()
+    }
+
+    #[tokio::test]
+    async fn credentials_leave_the_machine_only_encrypted() {
+        for (url, private) in [
+            ("http://mcp.invalid", false),
+            ("ws://mcp.invalid", false),
+            ("http://localhost.invalid", false),
+            ("wss://mcp.invalid", true),
+            ("http://localhost", true),
+            ("ws://[::1]", true),
+        ] {
+            let remote = Remote::new(url).unwrap();
+            assert_eq!(would_send(remote.clone().header("x-key", "secret").unwrap()).await, private, "{url}");
+            assert_eq!(would_send(remote.authorizer(Arc::new(Fixed))).await, private, "{url}");
+        }
+        assert!(!would_send(Remote::new("http://user:secret@mcp.invalid").unwrap()).await);
+        let plain = Remote::new("http://mcp.invalid").unwrap();
+        assert!(would_send(plain.clone()).await);
+        assert!(would_send(plain.authorizer(Arc::new(Fixed)).allow_plain_http()).await);
+    }
+}

@@ -8,7 +8,10 @@ use std::{
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use mcp_protocol::{Message, RequestId, Version, headers, legacy::Initialize};
+use mcp_protocol::{
+    ErrorObject, Message, RequestId, Version, headers,
+    legacy::{Initialize, RESOURCE_NOT_FOUND},
+};
 use mcp_rpc::{Error, Frame, async_trait, lock};
 use reqwest::{
     Method, Response, StatusCode,
@@ -27,6 +30,9 @@ pub(super) const EVENT_STREAM: &str = "text/event-stream";
 /// How long a notification or an answer may take to be accepted, holding up those behind it.
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(10);
 const EXCERPT_CHARS: usize = 300;
+/// Errors that show that a request got past the check of its session, whatever their HTTP status.
+const HANDLER_ERRORS: [i64; 4] =
+    [ErrorObject::METHOD_NOT_FOUND, ErrorObject::INVALID_PARAMS, ErrorObject::INTERNAL_ERROR, RESOURCE_NOT_FOUND];
 
 pub(super) struct Http {
     pub(super) dialer: Dialer,
@@ -92,14 +98,18 @@ impl Http {
         let (status, is_page) = (response.status(), has_type(&response, "text/html"));
         let body = self.body(response, link.options.max_message_bytes).await.unwrap_or_default();
         let text = String::from_utf8_lossy(&body);
+        let error = match Message::parse_lossy(body.clone()) {
+            Ok(Message::Error(_, error)) => Some(error),
+            _ => None,
+        };
         // The revisions prescribe 404, but servers that follow the TypeScript SDK's examples say 400.
         let forgotten = status == StatusCode::NOT_FOUND
             || (status == StatusCode::BAD_REQUEST && text.to_ascii_lowercase().contains("session"));
-        if forgotten && session.is_some() {
+        if forgotten && session.is_some() && !error.as_ref().is_some_and(|error| HANDLER_ERRORS.contains(&error.code)) {
             self.lose_session(link, session);
             return Error::Unavailable(format!("{} does not know the session any more", origin(&self.dialer.url)));
         }
-        if let Ok(Message::Error(_, error)) = Message::parse_lossy(body.clone()) {
+        if let Some(error) = error {
             return error.into();
         }
         let excerpt: String = text.chars().take(if is_page { 0 } else { EXCERPT_CHARS }).collect();
