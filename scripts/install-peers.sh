@@ -8,17 +8,17 @@ cd "$peers"
 
 [ -f package.json ] || echo '{"private": true}' >package.json
 npm install --silent --no-audit --no-fund --save-exact \
-    node@22 \
+    node@22.24.0 \
     @copilotkit/aimock@1.44.0 \
-    @modelcontextprotocol/client \
+    @modelcontextprotocol/client@2.6.0 \
     @modelcontextprotocol/conformance@0.2.0-alpha.12 \
-    @modelcontextprotocol/inspector \
+    @modelcontextprotocol/inspector@2.19.0 \
     @modelcontextprotocol/sdk@1.32.3 \
-    @modelcontextprotocol/server \
-    @modelcontextprotocol/server-everything \
-    @modelcontextprotocol/server-filesystem \
-    @modelcontextprotocol/server-memory \
-    oidc-provider
+    @modelcontextprotocol/server@2.6.0 \
+    @modelcontextprotocol/server-everything@2026.8.31 \
+    @modelcontextprotocol/server-filesystem@2026.8.31 \
+    @modelcontextprotocol/server-memory@2026.8.31 \
+    oidc-provider@9.16.1
 
 python_packages() {
     local folder=$1

@@ -39,7 +39,7 @@ impl Object {
         Self::split(&Raw::encode(value)?)
     }
 
-    /// Deserializes the members into a typed view.
+    /// Deserializes the members into a struct or a map.
     pub fn decode<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         T::deserialize(MapAccessDeserializer::new(Access { members: self.0.iter(), current: None }))
     }

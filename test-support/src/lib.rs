@@ -2,12 +2,16 @@
 //!
 //! Each function returns `None` after saying that the test is skipped. With `CI` set it fails the test instead.
 
+mod sdk;
+
 use std::{
     env,
     io::{Write, stderr},
     path::{Path, PathBuf},
     thread,
 };
+
+pub use sdk::{Serving, json_output, with_each_sdk};
 
 /// The root of the workspace.
 pub fn workspace() -> &'static Path {

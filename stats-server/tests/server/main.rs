@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod bootstrap;
+mod peers;
 mod process;
 mod tools;
 

@@ -1,0 +1,14 @@
+//! The protocol, the server and the client together.
+
+#![expect(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod examples;
+mod fixture;
+mod handlers;
+mod http;
+mod pairings;
+mod peers;
+mod properties;
+mod schema;
+mod stream;
+mod wire;
