@@ -175,6 +175,32 @@ async fn logout_forgets_even_when_it_cannot_revoke() {
 }
 
 #[tokio::test]
+async fn one_enterprise_sign_on_serves_every_server_until_logout() {
+    let (provider, folder) = (Mock::start().await, tempdir().unwrap());
+    let (first, second) = (Mock::start().await, Mock::start().await);
+    let oauth = |server: &Mock| {
+        let provider = json!({"issuer": provider.origin, "clientId": "at the provider"});
+        let settings =
+            json!({"grant": "enterprise", "clientId": "id", "issuer": server.origin, "identityProvider": provider});
+        server.oauth(settings).store_in(folder.path().join("credentials")).login_command("login")
+    };
+    let use_second = async || call(second.remote(), oauth(&second), "whoami").await;
+    assert!(use_second().await.unwrap_err().ends_with("run `login`"));
+
+    oauth(&first).browser(Approving).login().await.unwrap();
+    use_second().await.unwrap();
+    edit(&login_file(&folder), "/login/tokens/renew_at", 1);
+    use_second().await.unwrap();
+    let [asked] = &provider.requests("/authorize")[..] else { panic!("the user was asked more than once") };
+    assert_eq!((&*asked["scope"], asked.get("resource")), ("openid", None));
+    let grants = Vec::from_iter(second.requests("/token").into_iter().map(|form| form["assertion"].clone()));
+    assert!(grants.iter().all(|grant| grant.starts_with("grant for id-")) && grants[0] != grants[1], "{grants:?}");
+
+    assert!(matches!(oauth(&first).logout().await, Ok(Logout::Done)));
+    assert!(use_second().await.unwrap_err().ends_with("run `login`"));
+}
+
+#[tokio::test]
 async fn a_configured_secret_is_neither_stored_nor_shown() {
     let (mock, folder) = (Mock::start().await, tempdir().unwrap());
     let settings = json!({"clientId": "mine", "clientSecret": "hunter2"});

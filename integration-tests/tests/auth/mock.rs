@@ -123,13 +123,17 @@ impl World {
 
     /// Rotates the refresh token, and ends the whole grant if a used one comes back.
     fn issue(&mut self, form: &Params) -> Response {
+        if form["grant_type"].ends_with("token-exchange") {
+            return Json(json!({"access_token": format!("grant for {}", form["subject_token"])})).into_response();
+        }
         if form["grant_type"] == "refresh_token" && form.get("refresh_token") != self.refresh.as_ref() {
             (self.access, self.refresh) = (None, None);
             return (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"}))).into_response();
         }
         let serial = self.requests.len();
         (self.access, self.refresh) = (Some(format!("access-{serial}")), Some(format!("refresh-{serial}")));
-        Json(json!({"access_token": self.access, "refresh_token": self.refresh, "expires_in": "3600"})).into_response()
+        let id_token = format!("id-{serial}");
+        Json(json!({"id_token": id_token, "access_token": self.access, "refresh_token": self.refresh, "expires_in": "3600"})).into_response()
     }
 
     fn serve(&self, headers: &HeaderMap, body: &[u8]) -> Response {

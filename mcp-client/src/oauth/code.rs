@@ -43,7 +43,7 @@ impl OAuth {
             .append_pair("state", &state)
             .append_pair("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier)))
             .append_pair("code_challenge_method", "S256")
-            .append_pair("resource", resource)
+            .extend_pairs(resource.iter().map(|resource| ("resource", resource)))
             .extend_pairs(asked.parameter().map(|scope| ("scope", scope)))
             // Without it, OpenID Connect ignores `offline_access`.
             .extend_pairs(offline.then_some(("prompt", "consent")));
@@ -55,7 +55,7 @@ impl OAuth {
             ("code", Some(&*code)),
             ("code_verifier", Some(&*verifier)),
             ("redirect_uri", Some(&*callback.uri)),
-            ("resource", Some(&**resource)),
+            ("resource", resource.as_deref()),
         ];
         let mut login = Login::new(authority, client, scopes);
         login.tokens = Some(self.token_client(&login).grant(&login.token_endpoint, &form).await?);

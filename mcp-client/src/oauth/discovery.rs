@@ -8,7 +8,8 @@ use super::{Error, bearer::BearerChallenge, network::Network, scopes::Scopes};
 /// What a token is for, and who issues it.
 pub(super) struct Authority {
     /// Exactly as the server wrote it: parsing would add a slash to a bare origin, and so change the audience.
-    pub(super) resource: String,
+    /// A sign-on at an identity provider has none.
+    pub(super) resource: Option<String>,
     pub(super) suggested_scopes: Scopes,
     pub(super) metadata: Metadata,
 }
@@ -86,7 +87,7 @@ impl Authority {
         };
         let metadata = Metadata::of(network, issuer).await?;
         let suggested_scopes = found.scopes_supported.iter().flatten().collect();
-        Ok(Some(Self { resource: found.resource, suggested_scopes, metadata }))
+        Ok(Some(Self { resource: Some(found.resource), suggested_scopes, metadata }))
     }
 
     /// The rule of 2025-03-26, for a server with no resource metadata: its own origin is the authorization server.
@@ -102,7 +103,7 @@ impl Authority {
             },
         };
         let path = Some(network.server.path()).filter(|path| *path != "/").unwrap_or_default();
-        Ok(Self { resource: origin + path, suggested_scopes: Scopes::default(), metadata })
+        Ok(Self { resource: Some(origin + path), suggested_scopes: Scopes::default(), metadata })
     }
 }
 

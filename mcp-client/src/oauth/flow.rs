@@ -101,6 +101,9 @@ impl OAuth {
         let login = match &self.browser {
             _ if self.is_unattended() => {
                 let mut login = Login::new(authority, self.unattended_client(&authority.metadata)?, scopes);
+                if let Some(sign_on) = self.sign_on() {
+                    sign_on.ensure().await?;
+                }
                 login.tokens = Some(self.unattended_tokens(&login).await?);
                 login
             }
@@ -148,7 +151,7 @@ impl OAuth {
         exclusive.save(login)
     }
 
-    fn login_required(&self, reason: String) -> Error {
+    pub(super) fn login_required(&self, reason: String) -> Error {
         Error::LoginRequired { reason, command: self.login_command.clone().filter(|_| !self.is_unattended()) }
     }
 }

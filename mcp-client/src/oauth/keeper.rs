@@ -2,6 +2,8 @@
 
 use std::sync::{MutexGuard, PoisonError};
 
+use futures::future::BoxFuture;
+
 use super::{
     Error, OAuth,
     discovery::same_issuer,
@@ -61,11 +63,11 @@ impl OAuth {
     }
 
     /// Replaces the access token `stale`, unless somebody already has. Returns whether there is now another.
-    pub(super) async fn renew(&self, stale: Option<String>) -> Result<bool, Error> {
+    pub(super) fn renew(&self, stale: Option<String>) -> BoxFuture<'_, Result<bool, Error>> {
         // In a task of its own: a caller that gave up between the rotation and its saving would lose the login.
         let oauth = self.clone();
         let renewal = tokio::spawn(async move { oauth.renew_exclusively(stale.as_deref()).await });
-        renewal.await.unwrap_or_else(|ended| Err(Error::request(&self.network.server, ended)))
+        Box::pin(async { renewal.await.unwrap_or_else(|ended| Err(Error::request(&self.network.server, ended))) })
     }
 
     async fn renew_exclusively(&self, stale: Option<&str>) -> Result<bool, Error> {
@@ -76,7 +78,10 @@ impl OAuth {
             return Ok(true);
         }
         login.tokens = match tokens.refresh {
-            _ if self.is_unattended() => Some(self.unattended_tokens(&login).await?),
+            _ if self.is_unattended() => match self.unattended_tokens(&login).await {
+                Err(Error::LoginRequired { .. }) => None,
+                tokens => Some(tokens?),
+            },
             Some(refresh) => self.refresh(&login, &refresh.0).await?,
             None => return Ok(false),
         };
@@ -90,7 +95,7 @@ impl OAuth {
         let form = [
             ("grant_type", Some("refresh_token")),
             ("refresh_token", Some(token)),
-            ("resource", Some(&*login.resource)),
+            ("resource", login.resource.as_deref()),
         ];
         match self.token_client(login).grant(&login.token_endpoint, &form).await {
             Ok(mut tokens) => {

@@ -16,6 +16,7 @@ mod browser;
 mod callback;
 mod code;
 mod discovery;
+mod enterprise;
 mod error;
 mod flow;
 mod keeper;
@@ -58,6 +59,8 @@ pub struct OAuth {
     further_scopes: Scopes,
     file: Option<LoginFile>,
     memory: Arc<Memory>,
+    sign_on_file: Option<LoginFile>,
+    sign_on_memory: Arc<Memory>,
     browser: Option<Arc<dyn Browser>>,
     login_command: Option<String>,
 }
@@ -83,6 +86,8 @@ impl OAuth {
             further_scopes: Scopes::default(),
             file: None,
             memory: Arc::default(),
+            sign_on_file: None,
+            sign_on_memory: Arc::default(),
             browser: None,
             login_command: None,
         }
@@ -90,12 +95,15 @@ impl OAuth {
 
     /// Keeps the login in a private file in `folder`, which any number of processes may share.
     pub fn store_in(mut self, folder: impl AsRef<Path>) -> Self {
-        let Settings { grant, client_id, issuer, .. } = &self.settings;
+        let Settings { grant, client_id, issuer, identity_provider, .. } = &self.settings;
         // The file of an unattended grant holds only the issuer, which here is already settled.
         if !(self.is_unattended() && issuer.is_some()) {
             let identity = serde_json::json!([self.network.server, grant, client_id]).to_string();
             self.file = Some(LoginFile::new(folder.as_ref(), &identity));
         }
+        // One sign-on serves every server.
+        let identity = identity_provider.as_ref().map(|it| serde_json::json!([it.issuer, it.client_id]).to_string());
+        self.sign_on_file = identity.map(|identity| LoginFile::new(folder.as_ref(), &identity));
         self
     }
 
@@ -139,12 +147,25 @@ impl OAuth {
                 return Err(Error::request(&self.network.server, reason));
             }
         };
+        if let Some(sign_on) = self.sign_on() {
+            sign_on.begin().await?;
+        }
         let earlier = known.filter(|login| login.is_for(&authority));
         self.authorize(&authority, &challenge, earlier.as_ref(), "a login needs a browser".into()).await
     }
 
     /// Forgets the login, and has the authorization server revoke its tokens (RFC 7009).
+    /// Under [`Grant::Enterprise`] that includes the sign-on, which other servers may share.
     pub async fn logout(&self) -> Result<Logout, Error> {
+        let own = self.end_login().await?;
+        let Some(sign_on) = self.sign_on() else { return Ok(own) };
+        Ok(match sign_on.oauth.end_login().await? {
+            Logout::NotLoggedIn => own,
+            outcome => outcome,
+        })
+    }
+
+    async fn end_login(&self) -> Result<Logout, Error> {
         let exclusive = self.exclusive().await?;
         let login = self.latest()?;
         exclusive.forget()?;
@@ -163,6 +184,12 @@ impl OAuth {
 
     fn token_client<'a>(&'a self, login: &'a Login) -> TokenClient<'a> {
         let (network, settings) = (&self.network, &self.settings);
-        TokenClient { network, settings, issuer: &login.issuer, registration: &login.client }
+        TokenClient {
+            network,
+            settings,
+            issuer: &login.issuer,
+            registration: &login.client,
+            wants_id_token: login.resource.is_none(),
+        }
     }
 }

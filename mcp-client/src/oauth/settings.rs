@@ -74,7 +74,8 @@ pub struct IdentityProvider {
     /// The client's secret at the provider.
     #[serde(alias = "client_secret")]
     pub client_secret: Option<Secret>,
-    /// The user's OpenID Connect ID token or SAML assertion.
+    /// The user's OpenID Connect ID token or SAML assertion. With neither this nor a file, the user signs on in
+    /// the browser.
     pub assertion: Option<Secret>,
     /// A file with that assertion. It is read at each exchange, so whatever signs the user on can renew it.
     #[serde(alias = "assertion_file")]

@@ -27,7 +27,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(75);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Login {
     pub(super) issuer: String,
-    pub(super) resource: String,
+    pub(super) resource: Option<String>,
     pub(super) token_endpoint: Url,
     pub(super) revocation_endpoint: Option<Url>,
     pub(super) client: Registration,

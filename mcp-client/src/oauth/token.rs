@@ -1,7 +1,9 @@
 //! Requests to the token and revocation endpoints, with the client's proof of identity.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jsonwebtoken::{Algorithm, AlgorithmFamily, EncodingKey, Header, get_current_timestamp as now};
+use jsonwebtoken::{
+    Algorithm, AlgorithmFamily, EncodingKey, Header, dangerous::insecure_decode_claims, get_current_timestamp as now,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded::byte_serialize};
@@ -37,6 +39,8 @@ pub(super) struct TokenClient<'a> {
     pub(super) registration: &'a Registration,
     /// The source of a configured secret or key.
     pub(super) settings: &'a Settings,
+    /// Whether the ID token takes the place of the access token.
+    pub(super) wants_id_token: bool,
 }
 
 impl TokenClient<'_> {
@@ -45,9 +49,15 @@ impl TokenClient<'_> {
         struct Issued {
             access_token: Secret,
             refresh_token: Option<Secret>,
+            id_token: Option<Secret>,
             expires_in: Option<Value>,
         }
-        let issued: Issued = self.post(endpoint, form).await?.json()?;
+        let mut issued: Issued = self.post(endpoint, form).await?.json()?;
+        if self.wants_id_token {
+            issued.access_token = issued.id_token.ok_or_else(|| Error::request(endpoint, "it gave no ID token"))?;
+            let claims = insecure_decode_claims::<Value>(&issued.access_token.0).unwrap_or_default();
+            issued.expires_in = claims["exp"].as_u64().map(|exp| exp.saturating_sub(now()).max(1).into());
+        }
         // Some servers write the number as a string, and some write 0 for a token that does not expire.
         let lifetime = issued.expires_in.and_then(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()));
         let lifetime = lifetime.map(|seconds| seconds as u64).filter(|seconds| *seconds > 0);

@@ -1,12 +1,7 @@
-//! The grants that need no user: client credentials, and enterprise-managed authorization.
+//! The grants that need no approval at the server's issuer: client credentials, and an identity provider's grant.
 
 use super::{
-    Error, Grant, OAuth, Secret, Settings,
-    discovery::Metadata,
-    registration::Registration,
-    settings::inline_or_file,
-    store::Login,
-    token::{TokenClient, Tokens},
+    Error, Grant, OAuth, Settings, discovery::Metadata, registration::Registration, store::Login, token::Tokens,
 };
 
 impl OAuth {
@@ -37,41 +32,14 @@ impl OAuth {
         let form = [
             ("grant_type", Some(grant_type)),
             ("assertion", assertion.as_ref().map(|assertion| &*assertion.0)),
-            ("resource", Some(&*login.resource)),
+            ("resource", login.resource.as_deref()),
             // An identity grant holds the scopes that the provider allowed.
             ("scope", scope.as_deref().filter(|_| assertion.is_none())),
         ];
         self.token_client(login).grant(&login.token_endpoint, &form).await
     }
-
-    /// Exchanges the user's sign-on for an ID-JAG, at the identity provider (RFC 8693).
-    async fn identity_grant(&self, login: &Login) -> Result<Secret, Error> {
-        let provider = self.settings.identity_provider.as_ref().ok_or_else(|| needs("`oauth.identityProvider`"))?;
-        let sign_on = inline_or_file(provider.assertion.as_ref(), provider.assertion_file.as_ref())?
-            .ok_or_else(|| needs("`assertion` or `assertionFile` in `oauth.identityProvider`"))?;
-        let sign_on_type =
-            format!("urn:ietf:params:oauth:token-type:{}", if provider.saml { "saml2" } else { "id_token" });
-        let metadata = Metadata::of(&self.network, &provider.issuer).await?;
-        let scope = login.scopes.parameter();
-        let form = [
-            ("grant_type", Some("urn:ietf:params:oauth:grant-type:token-exchange")),
-            ("requested_token_type", Some("urn:ietf:params:oauth:token-type:id-jag")),
-            ("audience", Some(&*login.issuer)),
-            ("resource", Some(&*login.resource)),
-            ("scope", scope.as_deref()),
-            ("subject_token", Some(&*sign_on)),
-            ("subject_token_type", Some(&*sign_on_type)),
-        ];
-        let client = TokenClient {
-            network: &self.network,
-            issuer: &metadata.issuer,
-            registration: &Registration::known(&provider.client_id, &metadata),
-            settings: &Settings { client_secret: provider.client_secret.clone(), ..Settings::default() },
-        };
-        Ok(client.grant(&metadata.token_endpoint, &form).await?.access)
-    }
 }
 
-fn needs(setting: &str) -> Error {
+pub(super) fn needs(setting: &str) -> Error {
     Error::Settings(format!("this `oauth.grant` needs {setting}"))
 }
