@@ -9,6 +9,7 @@ pub mod method;
 mod object;
 mod parse;
 mod raw;
+pub mod tasks;
 mod template;
 mod types;
 mod version;

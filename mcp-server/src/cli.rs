@@ -1,13 +1,14 @@
 //! The serving flags that the binaries share.
 
-use std::path::PathBuf;
+use std::{any::Any, path::PathBuf, time::Duration};
 
 use mcp_rpc::Service;
 
 use crate::{
-    Error, Limits,
+    Error, Limits, Server,
     auth::args::AuthArgs,
-    http::{self, Http},
+    http::{self, Http, HttpLimits},
+    store::{Store, StoreError},
     tls::Tls,
 };
 
@@ -31,6 +32,15 @@ pub struct ServeArgs {
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().max_message_bytes)]
     max_message_bytes: usize,
 
+    /// Keep tasks here, and share them and all other state with the replicas that have the same URL: sqlite:FILE,
+    /// redis://HOST or rediss://HOST
+    #[arg(long, value_name = "URL", env = "MCP_STORE", hide_env_values = true)]
+    store: Option<String>,
+
+    /// Have 2025-11-25 clients reconnect to a call's stream after this long, for proxies that cut long responses
+    #[arg(long, value_name = "MILLISECONDS", requires = "http")]
+    max_stream_time: Option<u64>,
+
     /// Serve HTTPS with this PEM certificate chain; a renewed file is picked up
     #[arg(long, value_name = "FILE", requires_all = ["http", "tls_key"])]
     tls_cert: Option<PathBuf>,
@@ -53,17 +63,34 @@ pub struct ServeArgs {
 
 impl ServeArgs {
     /// Serves until the input ends or, over HTTP, until Ctrl-C or SIGTERM.
-    pub async fn serve(self, service: impl Service) -> Result<(), Error> {
+    pub async fn serve(self, mut service: impl Service) -> Result<(), Error> {
+        let store = self.store()?;
+        if let Some(store) = &store {
+            match store.check().await {
+                Err(error @ StoreError::Unavailable(_)) => eprintln!("warning: {error}"),
+                checked => checked?,
+            }
+            if let Some(server) = (&mut service as &mut dyn Any).downcast_mut::<Server>() {
+                *server = server.clone().store(store.clone());
+            }
+        }
         let limits = Limits { max_message_bytes: self.max_message_bytes, ..Limits::default() };
         let Some(address) = &self.http else { return crate::serve_stdio(service, limits).await };
         let server = self.allow_host.iter().fold(Http::new(service).limits(limits), Http::allow_host);
         let server = self.allow_origin.iter().map(String::as_str).fold(server, Http::allow_origin);
-        let server = self.secure(server)?;
+        let max_stream_time = self.max_stream_time.map(Duration::from_millis);
+        let server = server.http_limits(HttpLimits { max_stream_time, ..HttpLimits::default() });
+        let server = self.secure(store.into_iter().fold(server, Http::store))?;
         let (listener, stop) = (http::bind(address).await?, stop_signal()?);
         server.check_exposure(listener.local_addr()?)?;
         let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
         eprintln!("Serving MCP at {scheme}://{}{}", listener.local_addr()?, http::MCP_PATH);
         server.serve(listener, stop).await
+    }
+
+    /// The store that `--store` names. [`serve`](Self::serve) gives it to a [`Server`], but not to one that is wrapped.
+    pub fn store(&self) -> Result<Option<Store>, Error> {
+        Ok(self.store.as_deref().map(Store::open).transpose()?)
     }
 
     /// Applies `--tool-scope` to the calls that reach `service`: see [`Scopes::guard`](crate::auth::Scopes::guard).

@@ -27,6 +27,8 @@ pub(crate) struct Call {
     on_cancel: Notify,
     #[cfg(feature = "ask")]
     pub(crate) dialogue: std::sync::Mutex<crate::ask::Dialogue>,
+    #[cfg(feature = "tasks")]
+    pub(crate) role: std::sync::Mutex<crate::tasks::Role>,
 }
 
 impl Context {
@@ -38,6 +40,8 @@ impl Context {
             on_cancel: Notify::new(),
             #[cfg(feature = "ask")]
             dialogue: Default::default(),
+            #[cfg(feature = "tasks")]
+            role: Default::default(),
         }))
     }
 
@@ -90,6 +94,14 @@ impl Context {
         let signal = self.0.on_cancel.notified();
         if !self.is_cancelled() {
             signal.await;
+        }
+    }
+
+    /// Whether the call is a task, or runs in place of one.
+    pub(crate) fn is_long(&self) -> bool {
+        cfg_select! {
+            feature = "tasks" => *mcp_rpc::lock(&self.0.role) == crate::tasks::Role::Settled,
+            _ => false,
         }
     }
 

@@ -24,10 +24,15 @@ impl Service for Server {
     async fn call(&self, request: Request, cx: mcp_rpc::Context) -> Result<Response, mcp_rpc::Error> {
         let cx = Context::new(cx, self.clone());
         #[cfg(feature = "ask")]
-        self.settings.seal.resume(&request, &cx)?;
+        if crate::ask::is_resumed(&request) {
+            Box::pin(self.resume(&request, &cx)).await?;
+        }
         let outcome = cx.watch(contain_panic(self.dispatch(&request, &cx))).await;
         #[cfg(feature = "ask")]
-        let outcome = outcome.or_else(|error| self.settings.seal.suspend(&request, &cx).unwrap_or(Err(error)));
+        let outcome = match outcome {
+            Err(error) => Box::pin(self.suspend(&request, &cx)).await.unwrap_or(Err(error)),
+            result => result,
+        };
         Ok(self.finish(&request, outcome?))
     }
 }
@@ -41,11 +46,16 @@ impl Server {
         let params = &request.params;
         let name = params.text("name").ok_or_else(|| ErrorObject::invalid_params("`name` must be a string"))?;
         let tool = self.registry.tools.get(&name).ok_or_else(|| unknown("tool", &name))?;
-        match params.get("arguments").filter(|arguments| !arguments.is_null()) {
-            None => tool.call(&Raw::EMPTY_OBJECT, cx).await,
-            Some(arguments) if arguments.is_object() => tool.call(arguments, cx).await,
-            Some(_) => Err(ErrorObject::invalid_params("`arguments` must be an object")),
+        let arguments = match params.get("arguments").filter(|arguments| !arguments.is_null()) {
+            None => &Raw::EMPTY_OBJECT,
+            Some(arguments) if arguments.is_object() => arguments,
+            Some(_) => return Err(ErrorObject::invalid_params("`arguments` must be an object")),
+        };
+        #[cfg(feature = "tasks")]
+        if tool.traits.task.is_some() {
+            return Box::pin(self.call_long(&name, &tool, arguments, cx)).await;
         }
+        tool.call(arguments, cx).await
     }
 
     async fn dispatch_other(&self, request: &Request, cx: &Context) -> Outcome {
@@ -56,7 +66,11 @@ impl Server {
             ListPrompts::NAME => self.list::<ListPrompts, _>(&registry.prompts, params),
             ListResources::NAME => self.list::<ListResources, _>(&registry.resources, params),
             ListResourceTemplates::NAME => self.list::<ListResourceTemplates, _>(&registry.templates, params),
-            Listen::NAME => registry.changes.listen(decode(params)?, cx).await,
+            Listen::NAME => self.listen(decode(params)?, cx).await,
+            #[cfg(feature = "tasks")]
+            _ if mcp_protocol::tasks::is_about_a_task(request) && self.has_tasks() => {
+                self.answer_about_task(request, cx).await
+            }
             GetPrompt::NAME => {
                 let GetPromptParams { name, arguments, .. } = decode(params)?;
                 let prompt = registry.prompts.get(&name).ok_or_else(|| unknown("prompt", &name))?;
@@ -96,6 +110,10 @@ impl Server {
         }
         if !settings.extensions.is_empty() {
             capabilities["extensions"] = settings.extensions.clone().into();
+        }
+        #[cfg(feature = "tasks")]
+        if self.has_tasks() {
+            capabilities["extensions"][mcp_protocol::tasks::EXTENSION] = json!({});
         }
         let result = Object::new().with("supportedVersions", json!(Version::ALL)).with("capabilities", capabilities);
         settings.instructions.iter().fold(result, |result, text| result.with("instructions", text.as_str()))

@@ -39,6 +39,10 @@ pub enum Error {
     #[cfg(feature = "tls")]
     #[error(transparent)]
     Tls(#[from] crate::tls::TlsError),
+    /// The store cannot be used.
+    #[cfg(feature = "store")]
+    #[error(transparent)]
+    Store(#[from] crate::store::StoreError),
     /// A tool, resource or prompt cannot be served as it was defined.
     #[error("cannot register `{name}`: {reason}")]
     Registration {

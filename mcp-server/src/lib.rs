@@ -17,11 +17,17 @@ mod handler;
 pub mod http;
 mod limits;
 mod prompt;
+#[cfg(feature = "store")]
+mod replicas;
 mod resource;
 mod schema;
 mod server;
 mod stdio;
+#[cfg(feature = "store")]
+pub mod store;
 mod stream;
+#[cfg(feature = "tasks")]
+mod tasks;
 #[cfg(feature = "tls")]
 pub mod tls;
 mod tool;
@@ -40,5 +46,7 @@ pub use resource::{IntoContents, Resource};
 pub use server::{Item, Server};
 pub use stdio::serve_stdio;
 pub use stream::serve_io;
+#[cfg(feature = "tasks")]
+pub use tasks::TaskLimits;
 pub use tool::Tool;
 pub use tool_result::{IntoToolResult, Json, JsonWithText};

@@ -43,6 +43,13 @@ pub(crate) struct Settings {
     pub(crate) extensions: mcp_protocol::Extra,
     #[cfg(feature = "ask")]
     pub(crate) seal: crate::ask::Seal,
+    /// Sets its entries in a store apart from those of other servers.
+    #[cfg(feature = "store")]
+    pub(crate) name: String,
+    #[cfg(feature = "store")]
+    pub(crate) store: Option<crate::store::Store>,
+    #[cfg(feature = "tasks")]
+    pub(crate) task_limits: crate::TaskLimits,
 }
 
 #[derive(Default)]
@@ -52,6 +59,10 @@ pub(crate) struct Registry {
     pub(crate) templates: Catalog<ServedResource>,
     pub(crate) prompts: Catalog<ServedPrompt>,
     pub(crate) changes: Changes,
+    #[cfg(feature = "store")]
+    pub(crate) relay: crate::replicas::Relay,
+    #[cfg(feature = "tasks")]
+    pub(crate) tasks: crate::tasks::Tasks,
 }
 
 /// A [`Tool`], [`Resource`] or [`Prompt`].
@@ -83,10 +94,10 @@ impl Server {
 
     /// As [`new`](Self::new), with a title, a home page or icons.
     pub fn described(info: &Implementation) -> Self {
-        let info = Raw::from(json!(info));
+        let json = Raw::from(json!(info));
         let settings = Settings {
-            result_meta: Object::new().with(meta::SERVER_INFO, info.clone()).into(),
-            info,
+            result_meta: Object::new().with(meta::SERVER_INFO, json.clone()).into(),
+            info: json,
             instructions: None,
             page_size: 1_000,
             list_cache: Default::default(),
@@ -94,6 +105,12 @@ impl Server {
             extensions: Default::default(),
             #[cfg(feature = "ask")]
             seal: Default::default(),
+            #[cfg(feature = "store")]
+            name: info.name.clone(),
+            #[cfg(feature = "store")]
+            store: None,
+            #[cfg(feature = "tasks")]
+            task_limits: Default::default(),
         };
         Self { settings: settings.into(), registry: Arc::default() }
     }
@@ -207,7 +224,10 @@ impl Server {
         let Registry { tools, resources, templates, prompts, .. } = &*self.registry;
         match item.into() {
             Item::Tool(tool) => self.register::<ToolsChanged>(tool.name().into(), |name| {
-                tool.prepare().and_then(|(definition, tool)| tools.add(name, &definition, tool))
+                let (definition, tool) = tool.prepare()?;
+                #[cfg(feature = "tasks")]
+                mcp_rpc::lock(&self.registry.tasks.tools).extend(tool.traits.task.map(|_| name.to_owned()));
+                tools.add(name, &definition, tool)
             }),
             Item::Prompt(prompt) => self.register::<PromptsChanged>(prompt.name().into(), |name| {
                 prompt.prepare().and_then(|(definition, prompt)| prompts.add(name, &definition, prompt))
@@ -243,14 +263,14 @@ impl Server {
 
     fn announce<N: Notice>(&self, changed: bool) -> bool {
         if changed {
-            self.registry.changes.announce(changes::list_changed::<N>());
+            self.announce_change(changes::list_changed::<N>());
         }
         changed
     }
 
     /// Tells the clients that are subscribed to `uri` to read it again.
     pub fn resource_updated(&self, uri: &str) {
-        self.registry.changes.announce(changes::resource_updated(uri));
+        self.announce_change(changes::resource_updated(uri));
     }
 
     /// Serves standard input and output with the default [`Limits`], until the input ends.

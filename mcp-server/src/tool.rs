@@ -21,6 +21,8 @@ pub struct Tool {
     input: Source,
     output: Option<Source>,
     action: Action<Response>,
+    #[cfg(feature = "tasks")]
+    pub(crate) traits: crate::tasks::Traits,
 }
 
 enum Source {
@@ -41,11 +43,14 @@ impl Tool {
             input: Source::Derived(schema::input::<A>()),
             output: H::Output::output_schema().map(Source::Derived),
             action: Action::new(handler, H::Output::into_tool_result),
+            #[cfg(feature = "tasks")]
+            traits: crate::tasks::Traits::new::<A>(),
         }
     }
 
     /// A tool that computes or blocks. At most one such call runs for each core, on a thread of its own, while other
-    /// calls carry on. It should return soon after [`Context::is_cancelled`].
+    /// calls carry on. Tools that are tasks have as many again, so that short calls never wait for long ones. It should
+    /// return soon after [`Context::is_cancelled`].
     pub fn blocking<A, R>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -55,17 +60,19 @@ impl Tool {
         A: DeserializeOwned + JsonSchema + Send + 'static,
         R: IntoToolResult + Send + 'static,
     {
-        static CORES: LazyLock<Semaphore> =
-            LazyLock::new(|| Semaphore::new(thread::available_parallelism().map_or(1, NonZero::get)));
+        static CORES: LazyLock<[Semaphore; 2]> = LazyLock::new(|| [cores(); 2].map(Semaphore::new));
         let work = Arc::new(work);
-        Self::new(name, description, move |arguments: A, cx: Context| {
+        let tool = Self::new(name, description, move |arguments: A, cx: Context| {
             let work = work.clone();
             async move {
-                let core = CORES.acquire().await;
+                let core = CORES[usize::from(cx.is_long())].acquire().await;
                 let joined = tokio::task::spawn_blocking(move || (work(arguments, cx), core)).await;
                 joined.map(|(result, _core)| result).map_err(|_| panicked())
             }
-        })
+        });
+        #[cfg(feature = "tasks")]
+        let tool = Self { traits: crate::tasks::Traits { blocking: true, ..tool.traits }, ..tool };
+        tool
     }
 
     /// Says that it changes nothing, which lets hosts call it without asking.
@@ -126,14 +133,26 @@ impl Tool {
     }
 
     pub(crate) fn prepare(self) -> Result<(protocol::Tool, ServedTool), String> {
-        let Self { mut definition, input, output, action } = self;
+        let Self { mut definition, input, output, action, .. } = self;
         let input = Enforced::new(input.for_arguments()?)?;
         let output = output.map(Enforced::new).transpose()?;
         ParamHeader::all_in(&input.schema).map_err(|error| error.to_string())?;
         definition.input_schema = input.schema.clone();
         definition.output_schema = output.as_ref().map(|output| output.schema.clone());
-        Ok((definition, ServedTool { input, output, action }))
+        let served = ServedTool {
+            input,
+            output,
+            action,
+            #[cfg(feature = "tasks")]
+            traits: self.traits.with_hints(definition.annotations.as_ref()),
+        };
+        Ok((definition, served))
     }
+}
+
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+    *CORES
 }
 
 impl Source {
@@ -185,20 +204,29 @@ pub(crate) struct ServedTool {
     input: Enforced,
     output: Option<Enforced>,
     action: Action<Response>,
+    #[cfg(feature = "tasks")]
+    pub(crate) traits: crate::tasks::Traits,
 }
 
 impl ServedTool {
     /// Bad arguments and failures are results, so that a model sees them and can correct itself.
     pub(crate) async fn call(&self, arguments: &Raw, cx: &Context) -> Result<Response, ErrorObject> {
-        let checked = if self.input.typed { Ok(()) } else { self.input.validate(arguments).map_err(BadArguments) };
-        let outcome = match checked.and_then(|()| self.action.start(arguments, cx)) {
+        let outcome = match self.validate(arguments).and_then(|()| self.action.start(arguments, cx)) {
             Ok(running) => running.await.and_then(|result| self.checked(result)),
             Err(bad) => Err(bad.into()),
         };
-        outcome.or_else(|error| match error {
-            HandlerError::Message(message) => Ok(CallToolResult::error(message).into_tool_result()?),
-            HandlerError::Rpc(error) => Err(error),
-        })
+        outcome.or_else(failure)
+    }
+
+    /// What [`call`](Self::call) would answer, if the arguments are bad. The handler does not run.
+    #[cfg(feature = "tasks")]
+    pub(crate) fn refuse(&self, arguments: &Raw) -> Option<Result<Response, ErrorObject>> {
+        let bad = self.validate(arguments).and_then(|()| (self.traits.decodes)(arguments)).err()?;
+        Some(failure(bad.into()))
+    }
+
+    fn validate(&self, arguments: &Raw) -> Result<(), BadArguments> {
+        if self.input.typed { Ok(()) } else { self.input.validate(arguments).map_err(BadArguments) }
     }
 
     fn checked(&self, result: Response) -> Result<Response, HandlerError> {
@@ -211,5 +239,12 @@ impl ServedTool {
             None => Some("there is no structured content".into()),
         };
         violation.map_or(Ok(result), |why| Err(format!("The tool's result breaks its output schema: {why}").into()))
+    }
+}
+
+fn failure(error: HandlerError) -> Result<Response, ErrorObject> {
+    match error {
+        HandlerError::Message(message) => Ok(CallToolResult::error(message).into_tool_result()?),
+        HandlerError::Rpc(error) => Err(error),
     }
 }

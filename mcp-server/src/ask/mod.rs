@@ -4,6 +4,7 @@
 //! `?`. The client is then asked, and **the handler runs again from the start** with the answer at hand. So effects
 //! belong after the last question, or inside [`Context::once`].
 
+mod keys;
 mod question;
 mod seal;
 
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use mcp_protocol::{ErrorObject, Object, Raw, Request};
 use mcp_rpc::lock;
 pub use question::{Answer, Form, Question, Roots};
-pub(crate) use seal::Seal;
+pub(crate) use seal::{Seal, is_resumed};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Context, HandlerError};
@@ -20,16 +21,16 @@ use crate::{Context, HandlerError};
 /// What one run of a handler has been told and has asked.
 #[derive(Default)]
 pub(crate) struct Dialogue {
-    memory: Memory,
+    pub(crate) memory: Memory,
     /// The answers that came with this request. Only those that a handler takes are remembered.
     offered: Object,
-    open: BTreeMap<String, Request>,
+    pub(crate) open: BTreeMap<String, Request>,
 }
 
-/// What travels between the rounds, sealed.
-#[derive(Default, Serialize, Deserialize)]
-struct Memory {
-    answers: Object,
+/// What travels between the rounds: sealed, or stored with a task.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Memory {
+    pub(crate) answers: Object,
     effects: Object,
 }
 

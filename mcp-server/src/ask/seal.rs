@@ -2,7 +2,7 @@
 
 use std::{
     mem,
-    sync::{Arc, OnceLock},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -18,7 +18,10 @@ use mcp_protocol::{
 use mcp_rpc::lock;
 use serde_json::{Value, json};
 
-use super::{Dialogue, Memory};
+use super::{
+    Dialogue, Memory,
+    keys::{KeyId, Keys},
+};
 use crate::{Context, Server};
 
 /// Part of what is authenticated, so that a state of another layout is refused.
@@ -26,22 +29,35 @@ const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone)]
 pub(crate) struct Seal {
-    /// Random, and made on first use, unless it was configured.
-    key: Arc<OnceLock<Key>>,
-    lifetime: Duration,
+    pub(super) keys: Arc<Keys>,
+    pub(super) lifetime: Duration,
 }
 
 impl Default for Seal {
     fn default() -> Self {
-        Self { key: Arc::default(), lifetime: Duration::from_secs(15 * 60) }
+        Self { keys: Keys::Own(<_>::default()).into(), lifetime: Duration::from_secs(15 * 60) }
     }
 }
 
+/// Whether the request is a later round of a call.
+pub(crate) fn is_resumed(request: &Request) -> bool {
+    request.params.iter().any(|(key, _)| key == InputRequired::STATE || key == InputRequired::RESPONSES)
+}
+
 impl Server {
-    /// Sets the secret that seals the state between a question and its answer. By default each process makes its own.
+    /// Sets the secret that seals the state between a question and its answer. By default each process makes its own,
+    /// changes it every five minutes, and shares it through the store if there is one.
     #[must_use]
     pub fn state_key(self, key: [u8; 32]) -> Self {
-        self.configure(|settings| settings.seal.key = Arc::new(Key::from(key).into()))
+        self.state_keys(key, &[])
+    }
+
+    /// As [`state_key`](Self::state_key), and also opens what `others` sealed. To change a key without losing a call,
+    /// first deploy the new one among the others, and then swap the two.
+    #[must_use]
+    pub fn state_keys(self, key: [u8; 32], others: &[[u8; 32]]) -> Self {
+        let keys = [key].iter().chain(others).map(|key| Key::from(*key)).collect();
+        self.configure(|settings| settings.seal.keys = Keys::Configured(keys).into())
     }
 
     /// Sets how long a client has to answer a question. The default is 15 minutes.
@@ -49,13 +65,11 @@ impl Server {
     pub fn state_lifetime(self, lifetime: Duration) -> Self {
         self.configure(|settings| settings.seal.lifetime = lifetime)
     }
-}
 
-impl Seal {
     /// Gives the handler's context the answers and the state that came with the request.
-    pub(crate) fn resume(&self, request: &Request, cx: &Context) -> Result<(), ErrorObject> {
+    pub(crate) async fn resume(&self, request: &Request, cx: &Context) -> Result<(), ErrorObject> {
         if let Some(state) = request.params.get(InputRequired::STATE).filter(|state| !state.is_null()) {
-            let opened = state.as_text().and_then(|state| self.open(&state, &binding(request, cx)));
+            let opened = self.open(&state.as_text().unwrap_or_default(), &binding(request, cx)).await?;
             let (_, memory) = opened.filter(|(expires, _)| *expires > SystemTime::now()).ok_or_else(|| {
                 ErrorObject::invalid_params("`requestState` has expired, or was not issued for this caller and request")
             })?;
@@ -69,37 +83,34 @@ impl Seal {
     }
 
     /// The `input_required` result, if the handler left questions open.
-    pub(crate) fn suspend(&self, request: &Request, cx: &Context) -> Option<Result<Response, ErrorObject>> {
-        let mut dialogue = lock(&cx.0.dialogue);
-        if dialogue.open.is_empty()
-            || !matches!(&*request.method, CallTool::NAME | GetPrompt::NAME | ReadResource::NAME)
-        {
+    pub(crate) async fn suspend(&self, request: &Request, cx: &Context) -> Option<Result<Response, ErrorObject>> {
+        let Dialogue { memory, open, .. } = mem::take(&mut *lock(&cx.0.dialogue));
+        if open.is_empty() || !matches!(&*request.method, CallTool::NAME | GetPrompt::NAME | ReadResource::NAME) {
             return None;
         }
-        let Dialogue { memory, open, .. } = mem::take(&mut *dialogue);
-        let result = self.seal(&memory, &binding(request, cx)).and_then(|state| {
+        let result = self.seal(&memory, &binding(request, cx)).await.and_then(|state| {
             let asking = InputRequired { input_requests: Some(open), request_state: Some(state), ..Default::default() };
             asking.to_response().ok()
         });
         Some(result.ok_or_else(|| ErrorObject::internal("The call's state could not be sealed")))
     }
 
-    fn cipher(&self) -> XChaCha20Poly1305 {
-        XChaCha20Poly1305::new(self.key.get_or_init(Key::generate))
+    async fn seal(&self, memory: &Memory, binding: &str) -> Option<String> {
+        let plain = serde_json::to_vec(&(SystemTime::now().checked_add(self.settings.seal.lifetime)?, memory)).ok()?;
+        let ((id, key), nonce) = (self.sealing_key().await?, XNonce::generate());
+        let payload = Payload { msg: &plain, aad: binding.as_bytes() };
+        let sealed = XChaCha20Poly1305::new(&key).encrypt(&nonce, payload).ok()?;
+        Some(BASE64.encode([&id, &nonce[..], &sealed].concat()))
     }
 
-    fn seal(&self, memory: &Memory, binding: &str) -> Option<String> {
-        let plain = serde_json::to_vec(&(SystemTime::now().checked_add(self.lifetime)?, memory)).ok()?;
-        let nonce = XNonce::generate();
-        let sealed = self.cipher().encrypt(&nonce, Payload { msg: &plain, aad: binding.as_bytes() }).ok()?;
-        Some(BASE64.encode([&nonce[..], &sealed].concat()))
-    }
-
-    fn open(&self, state: &str, binding: &str) -> Option<(SystemTime, Memory)> {
-        let bytes = BASE64.decode(state).ok()?;
-        let (nonce, sealed) = bytes.split_at_checked(size_of::<XNonce>())?;
-        let payload = Payload { msg: sealed, aad: binding.as_bytes() };
-        serde_json::from_slice(&self.cipher().decrypt(nonce.try_into().ok()?, payload).ok()?).ok()
+    async fn open(&self, state: &str, binding: &str) -> Result<Option<(SystemTime, Memory)>, ErrorObject> {
+        let bytes = BASE64.decode(state).unwrap_or_default();
+        let Some((id, rest)) = bytes.split_first_chunk::<{ size_of::<KeyId>() }>() else { return Ok(None) };
+        Ok(self.opening_keys(*id).await?.iter().find_map(|key| {
+            let (nonce, sealed) = rest.split_at_checked(size_of::<XNonce>())?;
+            let payload = Payload { msg: sealed, aad: binding.as_bytes() };
+            serde_json::from_slice(&XChaCha20Poly1305::new(key).decrypt(nonce.try_into().ok()?, payload).ok()?).ok()
+        }))
     }
 }
 

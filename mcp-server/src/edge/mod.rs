@@ -6,6 +6,8 @@ mod legacy;
 mod outlet;
 
 pub(crate) use calls::Calls;
+#[cfg(feature = "http")]
+pub(crate) use legacy::Choices;
 pub(crate) use legacy::{Handshake, Session};
 use mcp_protocol::{
     COMPLETE, ErrorObject, LogLevel, Malformed, Message, Object, RESULT_TYPE, Request, RequestId, Response, Version,

@@ -23,7 +23,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{
     Http, Refusal,
     body::Bodies,
-    legacy::Sessions,
+    legacy::{Replicas, Sessions},
     origin,
     param_headers::ParamHeaders,
     reply::{self, Reply},
@@ -41,6 +41,7 @@ pub(super) struct State {
     pub(super) http: Http,
     bodies: Bodies,
     pub(super) sessions: Arc<Sessions>,
+    pub(super) replicas: Option<Arc<Replicas>>,
     pub(super) param_headers: ParamHeaders,
     pub(super) stopping: CancellationToken,
     /// The connections that a shutdown waits for.
@@ -51,10 +52,12 @@ impl Http {
     /// The endpoint, for `axum::Router::route_service` and its like.
     pub fn endpoint(self) -> Endpoint {
         let (limits, max_message_bytes) = (self.http_limits, self.limits.max_message_bytes);
+        let sessions = Sessions::new(limits);
         Endpoint(Arc::new(State {
+            replicas: Replicas::new(&self, &sessions),
             http: self,
             bodies: Bodies { max_message_bytes, limits, held_bytes: Arc::default() },
-            sessions: Sessions::new(limits),
+            sessions,
             param_headers: ParamHeaders::default(),
             stopping: CancellationToken::new(),
             connections: TaskTracker::new(),
@@ -127,8 +130,8 @@ impl State {
             Method::GET if head.headers.contains_key(UPGRADE) && !head.headers.contains_key("http2-settings") => {
                 self.upgrade(head, caller)
             }
-            Method::GET if in_session() => self.open_stream(head, &caller),
-            Method::DELETE if in_session() => self.end_session(head, &caller),
+            Method::GET if in_session() => Box::pin(self.open_stream(head, &caller)).await,
+            Method::DELETE if in_session() => Box::pin(self.end_session(head, &caller)).await,
             _ => Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "Without a legacy session, only POST is allowed")
                 .header(ALLOW, HeaderValue::from_static(METHODS))),
         }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::OptionFuture;
 use hyper::{Request, StatusCode, body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -22,7 +23,7 @@ use super::{
     Endpoint, Http,
     reply::{self, KEEP_ALIVE, Reply},
 };
-use crate::{Error, Server};
+use crate::{Error, Limits, Server};
 
 /// Where MCP is served, over HTTP and WebSocket.
 pub const MCP_PATH: &str = "/mcp";
@@ -52,6 +53,7 @@ impl Http {
     /// Beyond loopback it refuses to start with no [`gate`](Self::gate), or with one but no TLS.
     pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<(), Error> {
         self.check_exposure(listener.local_addr()?)?;
+        self.server.iter().for_each(Server::start);
         let endpoint = self.endpoint();
         tokio::select! {
             () = endpoint.accept(listener) => {}
@@ -59,7 +61,9 @@ impl Http {
         }
         endpoint.shut_down();
         endpoint.0.connections.close();
-        _ = timeout(endpoint.0.http.limits.drain_timeout, endpoint.0.connections.wait()).await;
+        let Self { server, limits: Limits { drain_timeout, .. }, .. } = &endpoint.0.http;
+        let tasks = OptionFuture::from(server.as_ref().map(|server| server.drain(*drain_timeout)));
+        _ = tokio::join!(timeout(*drain_timeout, endpoint.0.connections.wait()), tasks);
         Ok(())
     }
 }

@@ -21,7 +21,10 @@ pub use listen::{HEALTH_PATH, MCP_PATH, bind};
 use mcp_rpc::Service;
 pub use reply::Body;
 
-use crate::Limits;
+use crate::{
+    Limits, Server,
+    store::{Store, random_id},
+};
 
 /// How to serve a service over HTTP. Finish with [`serve`](Self::serve), or mount its [`endpoint`](Self::endpoint).
 #[must_use]
@@ -32,6 +35,9 @@ pub struct Http {
     origins: origin::Policy,
     gate: Option<Arc<dyn Gate>>,
     exposure: exposure::Exposure,
+    store: Option<Store>,
+    /// The service, if it is one.
+    server: Option<Server>,
 }
 
 /// What all clients together may make an HTTP server hold. A refusal names the setting.
@@ -45,6 +51,8 @@ pub struct HttpLimits {
     pub session_timeout: Duration,
     /// How long a request's head may take, and its body beyond a second for each 64 KiB.
     pub read_timeout: Duration,
+    /// How long one response may stream a call to a 2025-11-25 client, which then reconnects for the rest.
+    pub max_stream_time: Option<Duration>,
 }
 
 impl Default for HttpLimits {
@@ -54,6 +62,7 @@ impl Default for HttpLimits {
             max_sessions: 10_000,
             session_timeout: Duration::from_secs(30 * 60),
             read_timeout: Duration::from_secs(30),
+            max_stream_time: None,
         }
     }
 }
@@ -62,7 +71,14 @@ impl Http {
     /// By default it answers requests for `localhost` or an IP address, and none from another site's pages.
     pub fn new(service: impl Service) -> Self {
         let (limits, http_limits, origins, exposure) = Default::default();
-        Self { service: Arc::new(service), limits, http_limits, origins, exposure, gate: None }
+        let server = Server::behind(&service);
+        let store = server.as_ref().and_then(|server| server.settings.store.clone());
+        Self { service: Arc::new(service), limits, http_limits, origins, exposure, gate: None, store, server }
+    }
+
+    /// Shares legacy sessions with the replicas that have the same store. The default is a [`Server`]'s own.
+    pub fn store(self, store: Store) -> Self {
+        Self { store: Some(store), ..self }
     }
 
     /// Also answers requests for this host name, on any port.
@@ -91,11 +107,4 @@ impl Http {
     pub fn http_limits(self, http_limits: HttpLimits) -> Self {
         Self { http_limits, ..self }
     }
-}
-
-/// 128 random bits, in hexadecimal.
-fn random_id() -> Result<String, Refusal> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| Refusal::overloaded(format!("There is no randomness: {error}")))?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }

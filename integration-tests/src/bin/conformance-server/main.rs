@@ -2,6 +2,7 @@
 
 mod content;
 mod questions;
+mod tasks;
 mod tools;
 
 use clap::Parser;
@@ -16,6 +17,6 @@ struct Cli {
 #[tokio::main]
 async fn main() -> Result<(), mcp_server::Error> {
     let server = Server::new("conformance-server", env!("CARGO_PKG_VERSION"));
-    let parts = [tools::add, questions::add, content::add];
+    let parts = [tools::add, questions::add, content::add, tasks::add];
     Cli::parse().serving.serve(parts.into_iter().fold(server, |server, add| add(server))).await
 }

@@ -1,6 +1,9 @@
 //! `initialize`.
 
-use mcp_protocol::{DiscoverResult, ErrorObject, Object, Raw, Response, Version, legacy::InitializeParams, meta};
+use mcp_protocol::{
+    DiscoverResult, ErrorObject, Object, Raw, Response, Version, legacy::InitializeParams, meta, tasks,
+};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{dispatch::decode, edge::Outcome};
@@ -9,6 +12,7 @@ use crate::{dispatch::decode, edge::Outcome};
 const MAX_BYTES: usize = 64 << 10;
 
 /// What a legacy client said of itself, once, in place of the `_meta` on every request.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Handshake {
     pub(crate) version: Version,
     capabilities: Raw,
@@ -29,7 +33,7 @@ impl Handshake {
             if name == "extensions"
                 && let Ok(mut extensions) = Object::split(value)
             {
-                extensions.remove("io.modelcontextprotocol/tasks");
+                extensions.remove(tasks::EXTENSION);
                 *value = extensions.into();
             }
             name != "tasks"

@@ -1,23 +1,26 @@
 //! Serves a client of 2024-11-05 to 2025-11-25 from a service that speaks only 2026-07-28.
 
+mod choices;
 mod handshake;
 mod questions;
 mod subscriptions;
 
 use std::sync::{Arc, Mutex};
 
+pub(crate) use choices::Choices;
 pub(crate) use handshake::Handshake;
 use mcp_protocol::{
-    ErrorObject, InputRequired, LogLevel, Method, Object, Request, RequestId, ResourceParams, Response,
-    legacy::{self, Initialize, Ping, SetLevel, SetLevelParams, Subscribe, Unsubscribe},
+    ErrorObject, InputRequired, Method, Object, Request, RequestId, Response,
+    legacy::{self, Initialize, Ping, SetLevel},
     meta,
     method::{Discover, Listen},
 };
 use mcp_rpc::{Caller, Context, Outbox, Pending, Service, lock};
+use questions::Questions;
 use subscriptions::Subscriptions;
 
 use super::{Incoming, Outcome, Outlet};
-use crate::{Limits, dispatch::decode, handler::contain_panic};
+use crate::{Limits, handler::contain_panic};
 
 /// A service that never stops asking must not hold a call for ever.
 const MAX_ROUNDS: usize = 100;
@@ -26,16 +29,28 @@ const MAX_ROUNDS: usize = 100;
 pub(crate) struct Session {
     service: Arc<dyn Service>,
     pub(crate) handshake: Handshake,
-    log_level: Mutex<LogLevel>,
-    /// Our requests to the client.
-    questions: Pending,
+    choices: Mutex<Choices>,
+    max_subscriptions: usize,
+    questions: Questions,
     subscriptions: Subscriptions,
 }
 
 impl Session {
     pub(crate) fn new(service: Arc<dyn Service>, handshake: Handshake, limits: &Limits) -> Arc<Self> {
-        let subscriptions = Subscriptions::new(limits.max_subscriptions);
-        Arc::new(Self { service, handshake, log_level: Mutex::default(), questions: Pending::default(), subscriptions })
+        Self::with_offset(service, handshake, limits, 0)
+    }
+
+    /// A session whose requests to the client are numbered from `offset`.
+    pub(crate) fn with_offset(
+        service: Arc<dyn Service>,
+        handshake: Handshake,
+        limits: &Limits,
+        offset: u64,
+    ) -> Arc<Self> {
+        let (choices, subscriptions) = Default::default();
+        let (questions, max_subscriptions) =
+            (Questions { pending: Pending::default(), offset }, limits.max_subscriptions);
+        Arc::new(Self { service, handshake, choices, max_subscriptions, questions, subscriptions })
     }
 
     pub(crate) async fn answer(self: Arc<Self>, incoming: Incoming) -> Outcome {
@@ -47,11 +62,11 @@ impl Session {
                 return self.handshake.reply(&found);
             }
             Ping::NAME => {}
-            SetLevel::NAME => *lock(&self.log_level) = decode::<SetLevelParams>(&request.params)?.level,
-            Subscribe::NAME | Unsubscribe::NAME => {
-                let ResourceParams { uri, .. } = decode(&request.params)?;
-                self.subscriptions.set(uri, request.is::<Subscribe>())?;
-                self.subscriptions.renew(&self.service, self.context(caller)).await;
+            _ if Choices::are_made_by(request) => {
+                lock(&self.choices).apply(request, self.max_subscriptions)?;
+                if !request.is::<SetLevel>() {
+                    self.subscriptions.renew(&self.service, &self.choices).await;
+                }
             }
             Discover::NAME | Listen::NAME => return Err(ErrorObject::method_not_found(&request.method)),
             _ => return self.forward(incoming).await,
@@ -62,7 +77,7 @@ impl Session {
     /// Calls the service, and again with the client's answers for as long as it has questions.
     async fn forward(&self, Incoming { mut request, mut meta, caller, outbox, .. }: Incoming) -> Outcome {
         self.handshake.describe_client(&mut meta);
-        meta.insert(meta::LOG_LEVEL, *lock(&self.log_level));
+        meta.insert(meta::LOG_LEVEL, lock(&self.choices).log_level);
         let (cx, _open) = Outlet::open(outbox.clone(), caller, meta, None);
         for _ in 0..MAX_ROUNDS {
             let outcome = contain_panic(self.service.call(request.clone(), cx.clone())).await;
@@ -86,18 +101,37 @@ impl Session {
 
     /// Sends changes of lists and of subscribed resources to `outbox` from now on.
     pub(crate) fn announce_to(&self, outbox: Outbox, caller: &Caller) {
-        self.subscriptions.attach(outbox);
-        drop(self.subscriptions.renew(&self.service, self.context(caller)));
+        self.subscriptions.attach(outbox, self.context(caller));
+        drop(self.subscriptions.renew(&self.service, &self.choices));
+    }
+
+    /// Every change that the client would be told of.
+    #[cfg(feature = "http")]
+    pub(crate) fn possible_changes(&self) -> Vec<mcp_protocol::Notification> {
+        crate::changes::everything(&lock(&self.choices).filter())
+    }
+
+    /// Takes over what the client has chosen on any replica. The future, which may be dropped, resolves once that has taken effect.
+    #[cfg(feature = "http")]
+    pub(crate) fn choose(&self, choices: Choices) -> impl Future<Output = ()> + use<> {
+        let before = std::mem::replace(&mut *lock(&self.choices), choices);
+        let changed = lock(&self.choices).uris != before.uris;
+        let renewal = changed.then(|| self.subscriptions.renew(&self.service, &self.choices));
+        async {
+            if let Some(renewal) = renewal {
+                renewal.await;
+            }
+        }
     }
 
     /// Takes the client's answer to one of our questions.
     pub(crate) fn take_answer(&self, id: &RequestId, answer: Outcome) {
-        self.questions.finish(id, answer.map_err(Into::into));
+        self.questions.take_answer(id, answer);
     }
 
     /// The client can no longer answer or listen.
     pub(crate) fn close(&self) {
-        self.questions.close(mcp_rpc::Error::Disconnected("The client left before it had answered".into()));
+        self.questions.pending.close(mcp_rpc::Error::Disconnected("The client left before it had answered".into()));
         self.subscriptions.detach();
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    fmt,
     sync::{Arc, Mutex},
     task::{self, Poll},
     time::Duration,
@@ -9,12 +10,12 @@ use std::{
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
-use hyper::StatusCode;
 use mcp_protocol::Version;
 use mcp_rpc::{Outbox, lock};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::http::{Refusal, reply};
+use crate::http::reply;
 
 /// How much of what a stream has delivered is kept, in case it was lost on the way.
 const KEEP_BYTES: usize = 256 << 10;
@@ -24,6 +25,37 @@ const KEEP_FOR: Duration = Duration::from_secs(5 * 60);
 /// How long a client should wait before it reconnects.
 const RETRY_MS: u32 = 1_000;
 
+/// An event's stream, and its number there.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct EventId {
+    pub(super) stream: u64,
+    pub(super) event: usize,
+}
+
+impl EventId {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (stream, event) = text.split_once('-')?;
+        Some(Self { stream: stream.parse().ok()?, event: event.parse().ok()? })
+    }
+
+    /// The id of an event as it is sent.
+    pub(super) fn of(event: &str) -> Option<Self> {
+        Self::parse(event.lines().next()?.strip_prefix("id: ")?)
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.stream, self.event)
+    }
+}
+
+/// Sent at once in any case, since some clients take a stream for open only at its first byte. Some also forget the last
+/// id when they reconnect, so a resumed stream repeats it.
+pub(super) fn opening(primed: bool, last: EventId) -> Bytes {
+    if primed { format!("id: {last}\nretry: {RETRY_MS}\ndata:\n\n").into() } else { ":\n\n".into() }
+}
+
 /// The streams of one session.
 pub(super) struct Streams {
     /// Clients of earlier revisions fail on the empty event that gives a stream its first id.
@@ -32,7 +64,7 @@ pub(super) struct Streams {
 }
 
 pub(super) struct EventLog {
-    number: u64,
+    pub(super) number: u64,
     for_changes: bool,
     primed: bool,
     pub(super) outbox: Outbox,
@@ -50,8 +82,18 @@ struct State {
 }
 
 impl Streams {
-    pub(super) fn new(version: Version) -> Self {
-        Self { primed: version >= Version::V2025_11_25, logs: Mutex::default() }
+    /// They are numbered from `offset`, so that the replicas that serve one session give different ids.
+    pub(super) fn new(version: Version, offset: u64) -> Self {
+        Self { primed: version >= Version::V2025_11_25, logs: Mutex::new((offset, BTreeMap::new())) }
+    }
+
+    /// Whether the client can resume a stream that has had no message yet.
+    pub(super) fn are_primed(&self) -> bool {
+        self.primed
+    }
+
+    pub(super) fn get(&self, number: u64) -> Option<Arc<EventLog>> {
+        lock(&self.logs).1.get(&number).cloned()
     }
 
     /// A stream for what a call sends, starting with the lines already taken from its outbox.
@@ -78,15 +120,6 @@ impl Streams {
         log
     }
 
-    /// The stream that an event's id belongs to, and the event's number in it.
-    pub(super) fn find(&self, event_id: &str) -> Result<(Arc<EventLog>, Option<usize>), Refusal> {
-        let found = event_id.split_once('-').and_then(|(stream, event)| {
-            let (log, event) = (lock(&self.logs).1.get(&stream.parse().ok()?)?.clone(), event.parse().ok()?);
-            log.has_more_after(event).then_some((log, Some(event)))
-        });
-        found.ok_or_else(|| Refusal::new(StatusCode::GONE, "There is nothing to resume after that Last-Event-ID"))
-    }
-
     pub(super) fn forget_old(&self, now: Instant) {
         let is_recent = |log: &EventLog| now.saturating_duration_since(lock(&log.state).last_event) < KEEP_FOR;
         lock(&self.logs).1.retain(|_, log| !log.outbox.is_closed() || !log.outbox.is_empty() || is_recent(log));
@@ -102,7 +135,7 @@ impl EventLog {
         self.for_changes
     }
 
-    fn has_more_after(&self, event: usize) -> bool {
+    pub(super) fn has_more_after(&self, event: usize) -> bool {
         let state = lock(&self.state);
         let will_grow = !self.outbox.is_closed() || !self.outbox.is_empty();
         event <= state.count && (will_grow || (event < state.count && !state.kept.is_empty()))
@@ -114,18 +147,14 @@ impl EventLog {
         after: Option<usize>,
         connected: T,
     ) -> impl Stream<Item = Bytes> + use<T> {
-        // Sent at once in any case, since some clients take a stream for open only at its first byte.
-        let opening = match after {
-            None if self.primed => format!("id: {}-0\nretry: {RETRY_MS}\ndata:\n\n", self.number),
-            _ => ":\n\n".into(),
-        };
+        let opening = opening(self.primed, EventId { stream: self.number, event: after.unwrap_or(0) });
         let mut sent = after.unwrap_or(0);
         let reader = {
             let mut state = lock(&self.state);
             state.readers += 1;
             state.readers
         };
-        stream::iter([opening.into()]).chain(stream::poll_fn(move |cx| {
+        stream::iter([opening]).chain(stream::poll_fn(move |cx| {
             let _ = &connected;
             self.poll_event(cx, reader, &mut sent)
         }))
@@ -154,7 +183,7 @@ impl EventLog {
     fn record(&self, state: &mut State, batch: &[u8]) {
         for line in reply::lines(batch) {
             state.count += 1;
-            let mut event = format!("id: {}-{}\n", self.number, state.count).into_bytes();
+            let mut event = format!("id: {}\n", EventId { stream: self.number, event: state.count }).into_bytes();
             reply::write_event(line, &mut event);
             state.kept_bytes += event.len();
             state.kept.push_back(event.into());

@@ -1,21 +1,26 @@
 //! Streamable HTTP as 2025-03-26 to 2025-11-25 have it: sessions, a stream on `GET`, and resumption.
 
 mod event_log;
+mod post;
 mod sessions;
+mod shared;
 
 use std::{future::poll_fn, sync::Arc};
 
 use bytes::Bytes;
-use futures::StreamExt;
+use event_log::EventId;
+use futures::{Stream, StreamExt};
 use hyper::{
     StatusCode,
     header::{HeaderName, HeaderValue},
     http::request::Parts,
 };
-use mcp_protocol::{Malformed, Message, Version, headers};
+use mcp_protocol::{Malformed, Message, Response, Version, headers};
 use mcp_rpc::{Caller, Outbox};
-use sessions::HttpSession;
 pub(super) use sessions::Sessions;
+use sessions::{HttpSession, Origin};
+pub(super) use shared::Replicas;
+use tokio::time::sleep;
 
 use super::{
     Refusal,
@@ -23,22 +28,27 @@ use super::{
     random_id,
     reply::{self, KEEP_ALIVE, Reply},
 };
-use crate::edge::{Handshake, Incoming, Session, batch, take_other};
+use crate::edge::{Choices, Handshake, Incoming, batch, take_other};
 
 static SESSION_ID: HeaderName = HeaderName::from_static(headers::SESSION_ID);
 
 impl State {
     pub(super) async fn begin_session(&self, mut incoming: Incoming) -> Result<Reply, Refusal> {
-        let (service, limits) = (self.http.service.clone(), self.http.limits);
-        let edge = Session::new(service, Handshake::read(&incoming.request.params)?, &limits);
-        // The session's id is a secret, and callers' keys get logged, so an anonymous client gets another name.
-        let session = HttpSession::new(edge, &incoming.caller, Caller::connection(&random_id()?), limits);
+        let (handshake, session_id) = (Handshake::read(&incoming.request.params)?, random_id()?);
+        let origin = Origin { handshake, owner: incoming.caller.key().into(), name: random_id()? };
+        let session = match &self.replicas {
+            Some(replicas) => replicas.session(&session_id, origin)?,
+            None => HttpSession::new(self.http.service.clone(), origin, self.http.limits, None),
+        };
         incoming.caller = session.caller(&incoming.caller);
-        let (id, session_id) = (incoming.id.clone(), random_id()?);
+        let id = incoming.id.clone();
         let outcome = session.edge.clone().answer(incoming).await;
         let header = HeaderValue::try_from(&session_id).ok().filter(|_| outcome.is_ok());
         let mut reply = reply::json(StatusCode::OK, Message::answer(id, outcome).to_vec());
         if let Some(header) = header {
+            if let Some(replicas) = &self.replicas {
+                replicas.begin(&session).await?;
+            }
             self.sessions.insert(session_id, session)?;
             reply.headers_mut().insert(&SESSION_ID, header);
         }
@@ -46,10 +56,25 @@ impl State {
     }
 
     pub(super) async fn answer_in_session(&self, head: &Parts, incoming: Incoming) -> Result<Reply, Refusal> {
-        let session = self.session(head, &incoming.caller)?;
+        let session = self.session(head, &incoming.caller).await?;
         let outbox = incoming.outbox.clone();
-        session.start(incoming);
-        Ok(respond(session, outbox).await)
+        self.start(&session, incoming);
+        Ok(self.respond(session, outbox).await)
+    }
+
+    fn start(&self, session: &Arc<HttpSession>, incoming: Incoming) {
+        let Some(replicas) = self.replicas.as_ref().filter(|_| Choices::are_made_by(&incoming.request)) else {
+            return session.start(incoming);
+        };
+        let (_hold, replicas, shared) = (incoming.outbox.hold(), replicas.clone(), session.clone());
+        let choose = async move |it: Incoming| replicas.choose(&shared, &it.request).await.map(|()| Response::new());
+        session.calls.start(incoming, choose);
+    }
+
+    /// Takes an answer or a cancellation, whose call may be on another replica.
+    fn take(&self, session: &HttpSession, message: batch::Member) -> Option<Message> {
+        self.replicas.iter().for_each(|replicas| replicas.pass_on(session, &message));
+        take_other(message, &session.calls, Some(&session.edge)).map(|(id, error)| Message::Error(id, error))
     }
 
     /// A body that is not one request: a notification, an answer, a batch, or nonsense.
@@ -60,10 +85,9 @@ impl State {
         message: Result<Message, Malformed>,
         body: &Bytes,
     ) -> Result<Reply, Refusal> {
-        let session = self.session(head, caller);
+        let session = self.session(head, caller).await;
         let Err(Malformed { id, error, is_answer: false }) = message else {
-            let session = session?;
-            take_other(message, &session.calls, Some(&session.edge));
+            self.take(&*session?, message);
             return Ok(reply::empty(StatusCode::ACCEPTED));
         };
         let session = session.ok().filter(|session| session.edge.handshake.version == Version::V2025_03_26);
@@ -76,42 +100,99 @@ impl State {
             let refusal = match member {
                 Ok(Message::Request(id, request)) => self
                     .admit(id.clone(), request, caller.clone(), own.clone())
-                    .map(|incoming| session.start(incoming))
+                    .map(|incoming| self.start(&session, incoming))
                     .err()
-                    .map(|refusal| (Some(id), *refusal.error)),
-                other => take_other(other, &session.calls, Some(&session.edge)),
+                    .map(|refusal| Message::Error(Some(id), *refusal.error)),
+                other => self.take(&session, other),
             };
-            refusal.map(|(id, error)| own.send(&Message::Error(id, error)));
+            refusal.map(|error| own.send(&error));
         });
-        Ok(if expects_answers { respond(session, outbox).await } else { reply::empty(StatusCode::ACCEPTED) })
+        Ok(if expects_answers { self.respond(session, outbox).await } else { reply::empty(StatusCode::ACCEPTED) })
     }
 
     /// `GET`: resumes a stream that broke, or opens the one for changes.
-    pub(super) fn open_stream(&self, head: &Parts, caller: &Caller) -> Result<Reply, Refusal> {
-        let session = self.session(head, caller)?;
-        let last_event = head.headers.get(headers::LAST_EVENT_ID).map(|id| id.to_str().unwrap_or_default());
-        let (log, after) = match last_event {
-            Some(id) => session.streams.find(id)?,
-            None => (session.streams.open_for_changes(), None),
+    pub(super) async fn open_stream(&self, head: &Parts, caller: &Caller) -> Result<Reply, Refusal> {
+        let session = self.session(head, caller).await?;
+        let Some(last) = head.headers.get(headers::LAST_EVENT_ID) else {
+            return Ok(self.open_for_changes(session, caller, false).await);
         };
-        let (for_changes, end) = (log.is_for_changes(), self.end_for(caller));
-        if for_changes && after.is_none() {
-            session.edge.announce_to(log.outbox.clone(), &session.caller(caller));
+        let gone = || Refusal::new(StatusCode::GONE, "There is nothing to resume after that Last-Event-ID");
+        let last = last.to_str().ok().and_then(EventId::parse).ok_or_else(gone)?;
+        match (session.streams.get(last.stream), &self.replicas) {
+            (Some(log), _) if !log.has_more_after(last.event) => Err(gone()),
+            (Some(log), _) if log.is_for_changes() => {
+                Ok(reply::events(log.read(Some(last.event), session).take_until(self.end_for(caller))))
+            }
+            (Some(log), _) => Ok(self.stream_call(log.read(Some(last.event), session.clone()), &session)),
+            (None, Some(_)) if session.listening() == Some(last.stream) => {
+                Ok(self.open_for_changes(session, caller, true).await)
+            }
+            (None, Some(replicas)) => {
+                Ok(self.stream_call(replicas.read_elsewhere(session.clone(), last).await.ok_or_else(gone)?, &session))
+            }
+            (None, None) => Err(gone()),
         }
-        let events = log.read(after, session);
-        Ok(if for_changes { reply::events(events.take_until(end)) } else { reply::events(events) })
+    }
+
+    /// A stream that has `moved` from another replica cannot tell what the client has missed.
+    async fn open_for_changes(&self, session: Arc<HttpSession>, caller: &Caller, moved: bool) -> Reply {
+        let log = session.streams.open_for_changes();
+        session.edge.announce_to(log.outbox.clone(), &session.caller(caller));
+        for change in if moved { session.edge.possible_changes() } else { Vec::new() } {
+            log.outbox.send(&Message::Notification(change));
+        }
+        if let Some(replicas) = &self.replicas {
+            replicas.listen_here(&session, log.number).await;
+        }
+        reply::events(log.read(None, session).take_until(self.end_for(caller)))
     }
 
     /// `DELETE`.
-    pub(super) fn end_session(&self, head: &Parts, caller: &Caller) -> Result<Reply, Refusal> {
-        self.session(head, caller)?;
+    pub(super) async fn end_session(&self, head: &Parts, caller: &Caller) -> Result<Reply, Refusal> {
+        self.session(head, caller).await?;
+        if let Some(replicas) = &self.replicas {
+            replicas.end(session_id(head)?).await?;
+        }
         self.sessions.remove(session_id(head)?);
         Ok(reply::empty(StatusCode::OK))
     }
 
-    fn session(&self, head: &Parts, caller: &Caller) -> Result<Arc<HttpSession>, Refusal> {
-        let found = self.sessions.get(session_id(head)?, caller);
+    async fn session(&self, head: &Parts, caller: &Caller) -> Result<Arc<HttpSession>, Refusal> {
+        let found = match &self.replicas {
+            Some(replicas) => Box::pin(replicas.find(session_id(head)?, caller)).await?,
+            None => self.sessions.get(session_id(head)?, caller),
+        };
         found.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "Session not found; send `initialize` again"))
+    }
+
+    /// Plain JSON, unless something comes before the answer. The call runs on if the connection drops.
+    async fn respond(&self, session: Arc<HttpSession>, outbox: Outbox) -> Reply {
+        /// A client that left before it got an event's id cannot resume, and the call must not wait for it to read.
+        struct Unclaimed<'a>(Option<&'a Outbox>);
+        impl Drop for Unclaimed<'_> {
+            fn drop(&mut self) {
+                self.0.inspect(|outbox| outbox.close());
+            }
+        }
+        let (mut first, mut unclaimed) = (Vec::new(), Unclaimed(Some(&outbox)));
+        let patience = self.http.http_limits.max_stream_time.map_or(KEEP_ALIVE, |most| most.min(KEEP_ALIVE));
+        tokio::select! {
+            biased;
+            _ = poll_fn(|cx| outbox.poll_batch(cx, &mut first)) => {}
+            () = async { sleep(patience).await } => {}
+        }
+        unclaimed.0 = None;
+        if outbox.is_closed() && outbox.is_empty() && reply::lines(&first).count() == 1 {
+            return reply::json(StatusCode::OK, first);
+        }
+        self.stream_call(session.streams.open_for_call(outbox.clone(), &first).read(None, session.clone()), &session)
+    }
+
+    fn stream_call(&self, events: impl Stream<Item = Bytes> + Send + 'static, session: &HttpSession) -> Reply {
+        match self.http.http_limits.max_stream_time.filter(|_| session.streams.are_primed()) {
+            Some(most) => reply::events(events.take_until(async move { sleep(most).await })),
+            None => reply::events(events),
+        }
     }
 }
 
@@ -119,26 +200,4 @@ fn session_id(head: &Parts) -> Result<&str, Refusal> {
     let message = "The request has neither the `_meta` of 2026-07-28 nor the Mcp-Session-Id that `initialize` gives";
     let id = head.headers.get(&SESSION_ID).ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, message))?;
     Ok(id.to_str().unwrap_or_default())
-}
-
-/// Plain JSON, unless something comes before the answer. The call runs on if the connection drops.
-async fn respond(session: Arc<HttpSession>, outbox: Outbox) -> Reply {
-    /// A client that left before it got an event's id cannot resume, and the call must not wait for it to read.
-    struct Unclaimed<'a>(Option<&'a Outbox>);
-    impl Drop for Unclaimed<'_> {
-        fn drop(&mut self) {
-            self.0.inspect(|outbox| outbox.close());
-        }
-    }
-    let (mut first, mut unclaimed) = (Vec::new(), Unclaimed(Some(&outbox)));
-    tokio::select! {
-        biased;
-        _ = poll_fn(|cx| outbox.poll_batch(cx, &mut first)) => {}
-        () = async { tokio::time::sleep(KEEP_ALIVE).await } => {}
-    }
-    unclaimed.0 = None;
-    if outbox.is_closed() && outbox.is_empty() && reply::lines(&first).count() == 1 {
-        return reply::json(StatusCode::OK, first);
-    }
-    reply::events(session.streams.open_for_call(outbox.clone(), &first).read(None, session))
 }

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
-use mcp_rpc::{Caller, lock};
+use mcp_rpc::{Caller, Service, lock};
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::event_log::Streams;
+use super::{event_log::Streams, shared::Shared};
 use crate::{
     Limits,
-    edge::{Calls, Incoming, Session},
+    edge::{Calls, Handshake, Incoming, Session},
     http::{HttpLimits, Refusal},
 };
 
@@ -29,20 +30,38 @@ struct Entry {
     last_used: Instant,
 }
 
+/// What is settled when a session begins.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub(super) handshake: Handshake,
+    /// The key of the caller who began it.
+    pub(super) owner: String,
+    /// The session's id is a secret, and callers' keys get logged, so an anonymous client gets another name.
+    pub(super) name: String,
+}
+
 pub(super) struct HttpSession {
     pub(super) edge: Arc<Session>,
     pub(super) calls: Arc<Calls>,
     pub(super) streams: Streams,
-    /// The key of the caller who began it.
     owner: String,
     /// Who its client is, if it has no principal.
     anonymous: Caller,
+    /// Its link to the store, if there is one.
+    pub(super) shared: Option<Box<Shared>>,
 }
 
 impl HttpSession {
-    pub(super) fn new(edge: Arc<Session>, owner: &Caller, anonymous: Caller, limits: Limits) -> Arc<Self> {
-        let streams = Streams::new(edge.handshake.version);
-        Arc::new(Self { edge, calls: Calls::new(limits), streams, owner: owner.key().into(), anonymous })
+    pub(super) fn new(
+        service: Arc<dyn Service>,
+        Origin { handshake, owner, name }: Origin,
+        limits: Limits,
+        shared: Option<Box<Shared>>,
+    ) -> Arc<Self> {
+        let offset = shared.as_ref().map_or(0, |shared| shared.offset);
+        let streams = Streams::new(handshake.version, offset);
+        let edge = Session::with_offset(service, handshake, &limits, offset);
+        Arc::new(Self { edge, calls: Calls::new(limits), streams, owner, anonymous: Caller::connection(&name), shared })
     }
 
     /// The caller of one request. A principal is taken afresh each time, since its token and scopes change.
@@ -77,7 +96,8 @@ impl Sessions {
         Arc::new(Self { limits, table: Mutex::default(), sweeper: Once::new() })
     }
 
-    pub(super) fn insert(self: &Arc<Self>, id: String, session: Arc<HttpSession>) -> Result<(), Refusal> {
+    /// Gives the session that has this id from now on, which is an earlier one if two requests fetched it at once.
+    pub(super) fn insert(self: &Arc<Self>, id: String, session: Arc<HttpSession>) -> Result<Arc<HttpSession>, Refusal> {
         self.sweeper.call_once(|| drop(tokio::spawn(Self::sweep(Arc::downgrade(self)))));
         let (mut table, limit) = (lock(&self.table), self.limits.max_sessions);
         if table.len() >= limit {
@@ -86,8 +106,7 @@ impl Sessions {
             let full = || Refusal::overloaded(format!("{limit} sessions are in use (max_sessions)"));
             table.remove(&oldest.ok_or_else(full)?);
         }
-        table.insert(id, Entry { session, last_used: Instant::now() });
-        Ok(())
+        Ok(table.entry(id).or_insert_with(|| Entry { session, last_used: Instant::now() }).session.clone())
     }
 
     /// Another caller's session looks like one that does not exist.
@@ -96,6 +115,15 @@ impl Sessions {
         let entry = table.get_mut(id).filter(|entry| entry.session.owner == caller.key())?;
         entry.last_used = Instant::now();
         Some(entry.session.clone())
+    }
+
+    /// For another replica, which has checked the caller.
+    pub(super) fn peek(&self, id: &str) -> Option<Arc<HttpSession>> {
+        lock(&self.table).get(id).map(|entry| entry.session.clone())
+    }
+
+    pub(super) fn connected(&self) -> Vec<Arc<HttpSession>> {
+        lock(&self.table).values().filter(|entry| entry.is_connected()).map(|entry| entry.session.clone()).collect()
     }
 
     pub(super) fn remove(&self, id: &str) {

@@ -1,0 +1,50 @@
+//! What a legacy client chooses in the course of its session.
+
+use std::collections::BTreeSet;
+
+use mcp_protocol::{
+    ErrorObject, LogLevel, Request, ResourceParams, SubscriptionFilter,
+    legacy::{SetLevel, SetLevelParams, Subscribe, Unsubscribe},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::dispatch::decode;
+
+const MAX_URI_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Choices {
+    pub(super) log_level: LogLevel,
+    pub(super) uris: BTreeSet<String>,
+}
+
+impl Choices {
+    pub(crate) fn are_made_by(request: &Request) -> bool {
+        request.is::<SetLevel>() || request.is::<Subscribe>() || request.is::<Unsubscribe>()
+    }
+
+    pub(crate) fn apply(&mut self, request: &Request, max_subscriptions: usize) -> Result<(), ErrorObject> {
+        if request.is::<SetLevel>() {
+            self.log_level = decode::<SetLevelParams>(&request.params)?.level;
+            return Ok(());
+        }
+        let ResourceParams { uri, .. } = decode(&request.params)?;
+        if request.is::<Unsubscribe>() {
+            self.uris.remove(&uri);
+        } else if uri.len() > MAX_URI_BYTES {
+            return Err(ErrorObject::invalid_params(format!("The URI is longer than {MAX_URI_BYTES} bytes")));
+        } else if self.uris.len() >= max_subscriptions && !self.uris.contains(&uri) {
+            let message = format!("There are {max_subscriptions} subscriptions already (max_subscriptions)");
+            return Err(ErrorObject::new(ErrorObject::OVERLOADED, message));
+        } else {
+            self.uris.insert(uri);
+        }
+        Ok(())
+    }
+
+    /// The changes that the client hears of.
+    pub(super) fn filter(&self) -> SubscriptionFilter {
+        let resource_subscriptions = Some(self.uris.iter().cloned().collect());
+        SubscriptionFilter { resource_subscriptions, ..SubscriptionFilter::lists() }
+    }
+}

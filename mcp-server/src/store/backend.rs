@@ -1,0 +1,92 @@
+//! What a database must do to be a store.
+
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use mcp_rpc::async_trait;
+
+/// Versioned entries that expire, queues of them, and channels. Each call is atomic, and every time is measured on the
+/// database's clock, so the replicas' clocks need not agree.
+#[async_trait]
+pub trait Backend: Send + Sync + 'static {
+    /// An entry, unless it has expired.
+    async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError>;
+
+    /// Writes an entry, durably, if nobody else has since it was read.
+    async fn put(&self, write: Write) -> Result<Written, StoreError>;
+
+    /// Removes an entry, if there is one.
+    async fn delete(&self, key: &str) -> Result<(), StoreError>;
+
+    /// The keys of up to `limit` entries of a queue whose time has come, earliest first.
+    async fn due(&self, queue: &str, limit: usize) -> Result<Vec<String>, StoreError>;
+
+    /// Sends a message to whoever is subscribed to a channel now, in any process.
+    async fn publish(&self, channel: &str, message: String) -> Result<(), StoreError>;
+
+    /// Every message that is published from now on, in order. The stream ends where some may have been lost.
+    async fn subscribe(&self, channel: &str) -> Result<BoxStream<'static, String>, StoreError>;
+}
+
+/// What is stored under a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry<T = String> {
+    /// How often it has been written.
+    pub version: u64,
+    /// What was last written.
+    pub value: T,
+    /// Whether it is in a queue, and its time has come.
+    pub is_due: bool,
+}
+
+/// A new value for a key.
+#[derive(Clone, Debug, Default)]
+pub struct Write {
+    /// The key.
+    pub key: String,
+    /// The value.
+    pub value: String,
+    /// The version that the entry must have; 0 if it must not exist.
+    pub replaces: u64,
+    /// How long from now it is kept. Without one, it expires when it would have, and a new entry never does.
+    pub ttl: Option<Duration>,
+    /// The one queue that it is in from now on, if any.
+    pub place: Option<Place>,
+}
+
+/// An entry's place in a queue.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The queue.
+    pub queue: String,
+    /// How long from now its time comes. Without one, it goes before all others.
+    pub due_in: Option<Duration>,
+    /// Refuses the write if the queue holds this many already, due or not.
+    pub capacity: Option<usize>,
+}
+
+/// What came of a [`Write`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    /// It was stored.
+    Done,
+    /// The entry has another version.
+    Conflict,
+    /// The queue is at its capacity.
+    QueueFull,
+}
+
+/// Why a store cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The URL names no store that this build has.
+    #[error("invalid store URL: {0}")]
+    Url(String),
+    /// It is down, full or out of reach. The next call tries again.
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    /// It holds what this version cannot read, and was left as it is.
+    #[error("the store cannot be read: {0}")]
+    Incompatible(String),
+}

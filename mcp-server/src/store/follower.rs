@@ -1,0 +1,41 @@
+//! A subscription that outlasts outages.
+
+use std::{marker::PhantomData, time::Duration};
+
+use futures::{StreamExt, stream::BoxStream};
+use serde::de::DeserializeOwned;
+
+use super::Store;
+
+const RETRY_EVERY: Duration = Duration::from_millis(500);
+
+pub(crate) struct Follower<T> {
+    store: Store,
+    channel: String,
+    messages: Option<BoxStream<'static, String>>,
+    kind: PhantomData<fn() -> T>,
+}
+
+impl<T: DeserializeOwned> Follower<T> {
+    /// Resolves once the subscription is in effect, or the store has proved to be down.
+    pub(crate) async fn new(store: &Store, channel: String) -> Self {
+        Self { messages: store.subscribe(&channel).await.ok(), store: store.clone(), channel, kind: PhantomData }
+    }
+
+    /// The next message; `None` once the store is back from an outage, in which some may have been lost.
+    pub(crate) async fn next(&mut self) -> Option<T> {
+        while let Some(messages) = &mut self.messages {
+            match messages.next().await.map(|json| serde_json::from_str(&json)) {
+                Some(Ok(message)) => return Some(message),
+                // From a replica of another version, in the middle of a deploy.
+                Some(Err(_)) => {}
+                None => self.messages = None,
+            }
+        }
+        while self.messages.is_none() {
+            tokio::time::sleep(RETRY_EVERY).await;
+            self.messages = self.store.subscribe(&self.channel).await.ok();
+        }
+        None
+    }
+}

@@ -1,0 +1,137 @@
+//! The store on a Valkey or Redis server, for replicas on many machines.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::BoxStream};
+use mcp_rpc::async_trait;
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, RedisError, RedisResult, Script, ToRedisArgs,
+    aio::MultiplexedConnection,
+};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
+
+use super::{Backend, Entry, StoreError, TIMEOUT, Write, Written, millis};
+
+/// A subscriber only reads, and would not notice that its server has gone.
+const PING_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) struct Valkey {
+    client: Client,
+    script: Script,
+    connection: Mutex<Option<MultiplexedConnection>>,
+}
+
+impl Valkey {
+    pub(super) fn new(url: &str) -> Result<Self, StoreError> {
+        let client = Client::open(url).map_err(|error| StoreError::Url(error.to_string()))?;
+        Ok(Self { client, script: Script::new(include_str!("valkey.lua")), connection: Mutex::default() })
+    }
+
+    async fn operate<T: FromRedisValue>(&self, name: &str, arguments: &[&str]) -> Result<T, StoreError> {
+        let mut call = self.script.prepare_invoke();
+        let call = &*call.arg(name).arg(arguments);
+        self.run(|mut connection| async move { call.invoke_async(&mut connection).await }).await
+    }
+
+    /// Runs a command, and once more if the connection turns out to have closed. A write that is repeated so conflicts
+    /// with itself, and has no second effect.
+    async fn run<T, F>(&self, command: impl Fn(MultiplexedConnection) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let attempt = || async { command(self.connect().await?).await };
+        let outcome = self.in_time(async {
+            match attempt().await {
+                Err(error) if error.is_connection_dropped() => {
+                    self.connection.lock().await.take();
+                    attempt().await
+                }
+                outcome => outcome,
+            }
+        });
+        let outcome = outcome.await;
+        // After a silence or a failover, the name may lead to another server.
+        if let (Err(_), Ok(mut connection)) = (&outcome, self.connection.try_lock()) {
+            connection.take();
+        }
+        outcome
+    }
+
+    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
+        let mut slot = self.connection.lock().await;
+        if let Some(connection) = &*slot {
+            return Ok(connection.clone());
+        }
+        let untimed = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        Ok(slot.insert(self.client.get_multiplexed_async_connection_with_config(&untimed).await?).clone())
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = RedisResult<T>>) -> Result<T, StoreError> {
+        let address = self.client.get_connection_info().addr();
+        let silent = |_| StoreError::Unavailable(format!("{address} did not answer within {TIMEOUT:?}"));
+        timeout(TIMEOUT, work).await.map_err(silent)?.map_err(|error: RedisError| match error.code() {
+            Some("FORMAT") => StoreError::Incompatible(format!("{address} {}", error.detail().unwrap_or_default())),
+            Some("OOM") => StoreError::Unavailable(format!("{address} is full (maxmemory)")),
+            _ => StoreError::Unavailable(format!("{address}: {error}")),
+        })
+    }
+
+    /// Unlike keys, channels are common to all of a server's databases.
+    fn channel(&self, name: &str) -> impl ToRedisArgs + use<> {
+        format!("mcp:{}:{name}", self.client.get_connection_info().redis_settings().db())
+    }
+}
+
+fn or_empty(number: Option<impl ToString>) -> String {
+    number.map(|number| number.to_string()).unwrap_or_default()
+}
+
+#[async_trait]
+impl Backend for Valkey {
+    async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        let found: Option<(u64, String, bool)> = self.operate("get", &[key]).await?;
+        Ok(found.map(|(version, value, is_due)| Entry { version, value, is_due }))
+    }
+
+    async fn put(&self, Write { key, value, replaces, ttl, place }: Write) -> Result<Written, StoreError> {
+        let (queue, due_in, capacity) = place.map(|at| (at.queue, at.due_in, at.capacity)).unwrap_or_default();
+        let (ttl, due_in, capacity) = (or_empty(ttl.map(millis)), or_empty(due_in.map(millis)), or_empty(capacity));
+        let arguments = [&*key, &value, &replaces.to_string(), &ttl, &queue, &due_in, &capacity];
+        Ok(match &*self.operate::<String>("put", &arguments).await? {
+            "done" => Written::Done,
+            "full" => Written::QueueFull,
+            _ => Written::Conflict,
+        })
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), StoreError> {
+        self.operate("delete", &[key]).await
+    }
+
+    async fn due(&self, queue: &str, limit: usize) -> Result<Vec<String>, StoreError> {
+        self.operate("due", &[queue, &u32::try_from(limit).unwrap_or(u32::MAX).to_string()]).await
+    }
+
+    async fn publish(&self, channel: &str, message: String) -> Result<(), StoreError> {
+        let mut command = redis::cmd("PUBLISH");
+        let command = &*command.arg(self.channel(channel)).arg(message);
+        self.run(|mut connection| async move { command.exec_async(&mut connection).await }).await
+    }
+
+    async fn subscribe(&self, channel: &str) -> Result<BoxStream<'static, String>, StoreError> {
+        let subscribing = self.in_time(async {
+            let (mut sink, messages) = self.client.get_async_pubsub().await?.split();
+            sink.subscribe(self.channel(channel)).await.map(|()| (sink, messages))
+        });
+        let (mut sink, messages) = subscribing.await?;
+        let gone = async move {
+            while let Ok(Ok(())) = timeout(TIMEOUT, sink.ping()).await {
+                sleep(PING_EVERY).await;
+            }
+        };
+        Ok(messages.take_until(gone).filter_map(async |message| message.get_payload().ok()).boxed())
+    }
+}
