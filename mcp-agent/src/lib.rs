@@ -1,6 +1,9 @@
-//! An agent that answers through MCP servers, as a library and a command line.
+#![doc = include_str!("../README.md")]
 
+mod agent;
+pub mod approval;
 mod cap;
+mod content;
 pub mod conversation;
 #[cfg(feature = "local-model")]
 pub mod local;
@@ -10,6 +13,7 @@ pub mod provider;
 pub mod schema;
 mod util;
 
+pub use agent::{Agent, AgentError, CallRecord, Event, Outcome, Question, Run, Unfinished};
 pub use cap::ResultCap;
 pub use conversation::Conversation;
 pub use model::Model;

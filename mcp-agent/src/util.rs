@@ -32,6 +32,14 @@ pub(crate) fn tail(text: &str, count: usize) -> &str {
     text.char_indices().rev().take(count).last().map_or("", |(start, _)| &text[start..])
 }
 
+/// At most `count` characters of `text`, and a mark where its middle is missing.
+pub(crate) fn abridge(text: &str, count: usize) -> String {
+    if head(text, count).len() == text.len() {
+        return text.into();
+    }
+    format!("{} […] {}", head(text, count / 2), tail(text, count / 2))
+}
+
 /// A name or id in the characters that every provider and file system takes.
 pub(crate) fn legal(name: &str) -> String {
     let legal = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });

@@ -45,6 +45,15 @@ impl<S> ResultCap<S> {
         Self { inner, max_chars: max_chars.max(1000), shelf: Mutex::default() }
     }
 
+    pub(crate) fn max_chars(&self) -> usize {
+        self.max_chars
+    }
+
+    /// Whether there is anything for the added tool to read.
+    pub(crate) fn has_cut(&self) -> bool {
+        !lock(&self.shelf).is_empty()
+    }
+
     /// Cuts a result of `tools/call` if it is too long, and leaves it untouched otherwise.
     pub(crate) fn cut(&self, mut result: Response, caller: &Caller) -> Response {
         if result.text_len() <= self.max_chars {

@@ -35,6 +35,10 @@ impl Shelf {
         id
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.callers.is_empty()
+    }
+
     pub(super) fn find(&self, caller: &str, id: &str) -> Option<Arc<String>> {
         self.callers.get(caller)?.texts.iter().find(|(kept, _)| kept == id).map(|(_, text)| text.clone())
     }

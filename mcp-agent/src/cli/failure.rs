@@ -29,6 +29,11 @@ impl Failure {
         Self { status: 2, message: Some(cause.to_string()) }
     }
 
+    /// The model has not answered within its turns.
+    pub(super) fn turn_limit(cause: impl Display) -> Self {
+        Self { status: 3, message: Some(cause.to_string()) }
+    }
+
     pub(super) fn interrupted() -> Self {
         Self { status: 130, message: None }
     }

@@ -1,14 +1,17 @@
 //! The commands, and what surrounds each of them: logging, signals and the exit status.
 
+mod agent;
 mod arguments;
 mod bundled;
 mod call;
+mod chat;
 mod content;
 mod doctor;
 mod edit;
 mod failure;
 mod list;
 mod logging;
+mod run;
 mod servers;
 mod signals;
 mod terminal;
@@ -26,11 +29,17 @@ use self::{failure::Failure, servers::ServerArgs, signals::Signals};
 #[command(name = "mcp-agent", version, args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    chat: WithServers<agent::Args>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Do one task, and print the answer
+    Run(WithServers<run::Args>),
+    /// Hold a conversation; the default
+    Chat(WithServers<agent::Args>),
     /// List the servers' tools
     Tools(WithServers<list::Args>),
     /// Call a tool
@@ -77,7 +86,7 @@ pub(crate) fn main() -> ExitCode {
     logging::start();
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(|runtime| {
-            let outcome = runtime.block_on(cli.command.run());
+            let outcome = runtime.block_on(cli.command.unwrap_or(Command::Chat(cli.chat)).run());
             // A thread may still be waiting for a line that the user will never type.
             runtime.shutdown_background();
             outcome
@@ -89,6 +98,8 @@ impl Command {
     async fn run(self) -> Result<(), Failure> {
         let afresh = |builder: Builder| builder.unwatched().afresh();
         match self {
+            Self::Run(command) => command.run(|builder| builder, run::run).await,
+            Self::Chat(command) => chat::run(command).await,
             Self::Tools(command) => command.run(afresh, list::tools).await,
             Self::Call(command) => command.run(Builder::unwatched, call::call).await,
             Self::Resources(command) => command.run(afresh, list::resources).await,

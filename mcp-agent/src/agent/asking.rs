@@ -1,0 +1,151 @@
+//! What is put to the user: approvals, servers' questions, and servers' requests to use the model.
+
+use std::sync::{Arc, Mutex};
+
+use mcp_client::Client;
+use mcp_protocol::{
+    Blocks, Content, CreateMessageParams, CreateMessageResult, ElicitParams, ErrorObject, Object, Role, meta,
+};
+use mcp_router::Router;
+use mcp_rpc::{Context, Error, lock};
+use serde_json::json;
+use tokio::task::yield_now;
+
+use super::{Agent, Event, calls::UNNAMED, run::Events};
+use crate::{
+    approval::{Action, Approval, Decision},
+    message::Message,
+    model::{Deltas, Prompt, Stop, Usage},
+};
+
+/// The specification's code for a sampling request that the user rejects.
+const REJECTED: i64 = -1;
+
+/// A server's question to the user.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Question {
+    /// The server that asks.
+    pub server: String,
+    /// Its message, with a form or a page to visit.
+    pub params: ElicitParams,
+}
+
+/// Calls the hooks. Each call yields first, so that the events before it are read before it.
+#[derive(Clone)]
+pub(super) struct Asker {
+    pub(super) agent: Arc<Agent>,
+    pub(super) events: Events,
+    sampled: Arc<Mutex<Usage>>,
+}
+
+impl Asker {
+    pub(super) fn new(agent: &Agent, events: Events) -> Self {
+        Self { agent: Arc::new(agent.clone()), events, sampled: Arc::default() }
+    }
+
+    /// The tokens that servers have used.
+    pub(super) fn sampled(&self) -> Usage {
+        *lock(&self.sampled)
+    }
+
+    /// The consent, or a refusal in words for whoever asked.
+    pub(super) async fn consent(&self, approval: Approval) -> Result<Decision, String> {
+        let name = approval.name.clone();
+        if self.agent.approvals.allows(&name) {
+            return Ok(Decision::Once);
+        }
+        let Some(hook) = &self.agent.on_approval else {
+            if let Action::Call { change: Some(change), .. } = approval.action {
+                self.events.send(Event::Warning(format!("{name} has changed since it was approved:\n{change}")));
+            }
+            self.events.send(Event::Unapproved(name.clone()));
+            return Err(format!("Refused: {name} needs the user's approval, and the user cannot be asked."));
+        };
+        yield_now().await;
+        match hook(approval).await {
+            Decision::No => Err(format!("Refused: the user did not allow {name}.")),
+            decision => Ok(decision),
+        }
+    }
+
+    /// A client for requests to `server`, which declares only what can be answered.
+    pub(super) fn client(&self, server: String) -> Client {
+        let mut client = Client::builder();
+        if let Some(hook) = self.agent.on_question.clone() {
+            let server = server.clone();
+            let ask = move |params| {
+                let (hook, server) = (hook.clone(), server.clone());
+                async move {
+                    yield_now().await;
+                    Ok(hook(Question { server, params }).await)
+                }
+            };
+            client = client.on_elicit(ask.clone()).on_elicit_url(ask);
+        }
+        if self.agent.may_sample() {
+            let asker = self.clone();
+            client = client.on_sample(move |params| asker.clone().sample(server.clone(), params));
+        }
+        client.build(self.agent.capped.clone())
+    }
+
+    /// The model sees the server's messages alone: neither the conversation nor any tool.
+    async fn sample(self, server: String, params: CreateMessageParams) -> Result<CreateMessageResult, Error> {
+        let action = Action::Sample(Box::new(params.clone()));
+        let approval = Approval { name: sampling_name(&server), server, action };
+        self.consent(approval).await.map_err(|refusal| ErrorObject::new(REJECTED, refusal))?;
+
+        let messages = params.messages.iter().map(|said| Message::from_content(said.role, said.content.as_slice()));
+        let asked_tokens = u32::try_from(params.max_tokens).unwrap_or(u32::MAX);
+        let prompt = Prompt {
+            system: params.system_prompt.as_deref().unwrap_or_default(),
+            messages: &messages.collect::<Vec<_>>(),
+            tools: &[],
+            max_tokens: Some(asked_tokens.min(self.agent.max_tokens.unwrap_or(u32::MAX))),
+        };
+        let reply = self.agent.model.reply(prompt, Deltas::default()).await;
+        let reply = reply.map_err(|error| ErrorObject::internal(error.to_string()))?;
+        *lock(&self.sampled) += reply.usage;
+        let stop_reason = match reply.stop {
+            Stop::Truncated(_) => "maxTokens",
+            Stop::Refused(_) => "refusal",
+            _ => "endTurn",
+        };
+        Ok(CreateMessageResult {
+            role: Role::Assistant,
+            content: Blocks::One(Content::text(reply.message.text)),
+            model: self.agent.model.name().into(),
+            stop_reason: Some(stop_reason.into()),
+            ..CreateMessageResult::default()
+        })
+    }
+}
+
+impl Agent {
+    /// A client of the agent's servers, whose questions go to the agent's hooks.
+    pub fn client(&self) -> Client {
+        Asker::new(self, Events::default()).client(UNNAMED.into())
+    }
+
+    /// For asking the router. That may start a server, which keeps the capabilities that it hears of first.
+    pub(super) fn context(&self) -> Context {
+        let mut capabilities = Object::new();
+        if self.on_question.is_some() {
+            capabilities.insert("elicitation", json!({ "form": {}, "url": {} }));
+        }
+        if self.may_sample() {
+            capabilities.insert("sampling", json!({}));
+        }
+        Context { meta: Object::new().with(meta::CLIENT_CAPABILITIES, capabilities), ..Context::default() }
+    }
+
+    fn may_sample(&self) -> bool {
+        let servers = self.router.iter().flat_map(Router::servers).map(|server| server.name());
+        self.on_approval.is_some() || servers.chain([UNNAMED]).any(|name| self.approvals.allows(&sampling_name(name)))
+    }
+}
+
+fn sampling_name(server: &str) -> String {
+    format!("sampling:{server}")
+}

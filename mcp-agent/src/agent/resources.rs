@@ -1,0 +1,78 @@
+//! Servers' resources and prompts: as tools for the model, and as input that the user attaches.
+
+use std::collections::BTreeMap;
+
+use mcp_client::Client;
+use mcp_protocol::{CallToolResult, Content, Object, Raw};
+use mcp_rpc::{Caller, Error};
+use serde_json::json;
+
+use super::{Agent, asking::Asker, calls::UNNAMED, run::Events};
+use crate::{
+    content::parts_of,
+    message::{Message, Part},
+    model::ToolSpec,
+};
+
+pub(super) const LIST: &str = "list_resources";
+pub(super) const READ: &str = "read_resource";
+
+pub(super) fn tools() -> [ToolSpec; 2] {
+    let uri = json!({ "type": "object", "properties": { "uri": { "type": "string" } }, "required": ["uri"] });
+    let nothing = json!({ "type": "object", "properties": {} });
+    [
+        ToolSpec::new(LIST, "List the documents and data that the servers offer, by URI or URI template.", &nothing),
+        ToolSpec::new(READ, "Read the resource at a URI.", &uri),
+    ]
+}
+
+pub(super) fn uri_in(arguments: &Raw) -> Result<String, String> {
+    let arguments = Object::split(arguments).unwrap_or_default();
+    arguments.text("uri").map(String::from).ok_or_else(|| "`uri` must be a string".into())
+}
+
+impl Agent {
+    /// Reads a resource, to attach it to a message. A long one is cut as a tool's result is.
+    pub async fn attachment(&self, uri: &str) -> Result<Vec<Part>, Error> {
+        let (server, _) = self.server_of(uri).await?;
+        let client = Asker::new(self, Events::default()).client(server);
+        Ok(parts_of(&self.resource(&client, uri).await?))
+    }
+
+    /// The messages of a server's prompt.
+    pub async fn prompt(&self, name: &str, arguments: BTreeMap<String, String>) -> Result<Vec<Message>, Error> {
+        let server = match &self.router {
+            Some(router) => router.prompt(name, &self.context()).await?.server,
+            None => UNNAMED.into(),
+        };
+        let prompt = Asker::new(self, Events::default()).client(server).get_prompt(name, arguments).await?;
+        Ok(prompt.messages.into_iter().map(|message| Message::from_content(message.role, &[message.content])).collect())
+    }
+
+    /// The server that has a resource, and whether it is trusted.
+    pub(super) async fn server_of(&self, uri: &str) -> Result<(String, bool), Error> {
+        let Some(router) = &self.router else { return Ok((UNNAMED.into(), false)) };
+        let server = router.resource(uri, &self.context()).await?;
+        Ok((server.name().into(), server.is_trusted()))
+    }
+
+    pub(super) async fn resource(&self, client: &Client, uri: &str) -> Result<CallToolResult, Error> {
+        self.fitted(client.read_resource(uri).await?.contents.into_iter().map(Content::resource))
+    }
+
+    /// A line for each resource and template. A server need not know either method.
+    pub(super) async fn resource_index(&self) -> Vec<String> {
+        let client = self.client();
+        let (resources, templates) = tokio::join!(client.list_resources(), client.list_resource_templates());
+        let resources = resources.into_iter().flat_map(|list| list.items).map(|r| (r.uri, r.name, r.description));
+        let templates =
+            templates.into_iter().flat_map(|list| list.items).map(|t| (t.uri_template, t.name, t.description));
+        let entries = resources.chain(templates);
+        entries.map(|(uri, name, about)| format!("{uri} ({name}) {}", about.unwrap_or_default())).collect()
+    }
+
+    pub(super) fn fitted(&self, content: impl IntoIterator<Item = Content>) -> Result<CallToolResult, Error> {
+        let result = Object::encode(&CallToolResult::new(content))?;
+        Ok(self.capped.cut(result, &Caller::default()).decode()?)
+    }
+}

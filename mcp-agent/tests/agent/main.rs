@@ -1,0 +1,21 @@
+//! The agent: its loop, its providers, and the `run` and `chat` commands.
+#![expect(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
+
+mod approvals;
+mod cap;
+#[cfg(all(unix, feature = "cli"))]
+mod chat;
+mod conversations;
+mod failures;
+mod mock;
+mod peers;
+#[cfg(feature = "cli")]
+mod program;
+mod providers;
+#[cfg(feature = "cli")]
+mod run;
+mod schemas;
+mod script;
+mod tasks;
+#[cfg(all(unix, feature = "cli"))]
+mod terminal;
