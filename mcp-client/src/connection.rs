@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use mcp_protocol::{
-    COMPLETE, ErrorObject, ListenParams, Object, RESULT_TYPE, Raw, Request, Response, Version, meta,
+    COMPLETE, ErrorObject, InputRequired, ListenParams, Object, RESULT_TYPE, Raw, Request, Response, Version, meta,
     method::{self, CallTool, ListTools, Listen, ReadResource},
 };
 use mcp_rpc::{Context, Error, Service, async_trait};
@@ -13,7 +13,7 @@ use crate::{
     Listing, Options, Revision, Transport,
     client::Handlers,
     handshake::{Greeting, greet},
-    legacy::Legacy,
+    legacy::{Legacy, Ticket},
     link::{Call, Clock, Feed, OpenLink},
 };
 
@@ -105,6 +105,11 @@ impl Connection {
     /// A process has its input closed, then its group gets SIGTERM, then SIGKILL. An HTTP session is deleted.
     pub async fn close(&self) {
         self.0.link.close().await;
+    }
+
+    /// The legacy call that waits for the answer to `asked`. It is cancelled if it still waits when this is dropped.
+    pub(crate) fn parked_call(&self, asked: &InputRequired) -> Option<Ticket> {
+        Some(self.0.legacy.as_ref()?.parking.ticket(asked.request_state.clone()?))
     }
 
     async fn call_modern(&self, request: Request, mut meta: Object, call: Call) -> Result<Response, Error> {

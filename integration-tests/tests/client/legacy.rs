@@ -140,6 +140,24 @@ async fn a_question_outside_any_call_goes_to_the_handlers() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_handler_that_fails_frees_the_server_at_once() {
+    let (transport, mut server) = Script::new();
+    let revision = Revision::Hint(Version::LATEST_LEGACY);
+    let builder = Client::builder()
+        .options(Options { revision, question_timeout: Duration::MAX, ..Options::default() })
+        .on_elicit(async |_| Err(Error::Invalid("no terminal".into())));
+    let client = tokio::join!(builder.connect(transport), server.initialize()).0.unwrap();
+    let asking = async {
+        server.expect("tools/call").await;
+        ask(&mut server).await;
+    };
+    assert_eq!(tokio::join!(client.call_tool("work", ()), asking).0.unwrap_err().to_string(), "no terminal");
+    let refusal = tokio::time::timeout(Duration::from_secs(1), server.next()).await.unwrap();
+    assert_eq!((&refusal["id"], refusal["error"].is_object()), (&json!("q"), true));
+    server.expect("notifications/cancelled").await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_call_hears_logs_from_its_own_level_up() {
     let (connection, mut server) = Script::legacy(Options::default()).await;
     for (level, sets_level, expected) in [("info", true, 2), ("error", false, 1)] {

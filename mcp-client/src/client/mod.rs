@@ -194,7 +194,7 @@ impl Client {
     pub async fn send(&self, mut request: Request) -> Result<Response, Error> {
         let mut cx = self.cx.clone();
         request.take_meta()?.iter().for_each(|(key, value)| cx.meta.insert_owned(key, value.clone()));
-        self.exchange(request, cx).await
+        self.exchange(request, &cx).await
     }
 
     /// Drops the results that the server allowed to be cached.
@@ -203,13 +203,13 @@ impl Client {
     }
 
     async fn typed<M: Method>(&self, params: Object) -> Result<M::Output, Error> {
-        let result = self.exchange(Request::new(M::NAME, params), self.cx.clone()).await?;
+        let result = self.exchange(Request::new(M::NAME, params), &self.cx).await?;
         result.decode().map_err(|error| Error::Invalid(format!("the result of {} is malformed: {error}", M::NAME)))
     }
 
-    async fn exchange(&self, request: Request, cx: Context) -> Result<Response, Error> {
+    async fn exchange(&self, request: Request, cx: &Context) -> Result<Response, Error> {
         let Shared { service, cache, .. } = &*self.shared;
-        let slot = cache.slot(&request, &cx);
+        let slot = cache.slot(&request, cx);
         if let Some(fresh) = slot.as_ref().and_then(|slot| cache.get(slot)) {
             return Ok(fresh);
         }
@@ -224,8 +224,10 @@ impl Client {
     }
 
     /// Answers the server's questions until it gives a result.
-    async fn converse(&self, mut request: Request, cx: Context, mut asked: InputRequired) -> Result<Response, Error> {
+    async fn converse(&self, mut request: Request, cx: &Context, mut asked: InputRequired) -> Result<Response, Error> {
         for round in 0..MAX_ROUNDS {
+            // A legacy server would otherwise wait out the question timeout for a caller that has given up.
+            let _parked = self.connection().and_then(|connection| connection.parked_call(&asked));
             let answers = self.shared.handlers.answer_all(&asked).await?;
             if answers.is_empty() {
                 tokio::time::sleep(POLL_STEP * round).await;
@@ -244,7 +246,7 @@ impl Client {
 impl Service for Client {
     async fn call(&self, request: Request, mut cx: Context) -> Result<Response, Error> {
         self.shared.identity.iter().for_each(|(key, value)| cx.meta.insert_owned(key, value.clone()));
-        self.exchange(request, cx).await
+        self.exchange(request, &cx).await
     }
 }
 

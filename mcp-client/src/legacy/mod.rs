@@ -14,6 +14,7 @@ use mcp_protocol::{
 };
 use mcp_rpc::{Context, Error};
 
+pub(crate) use self::parking::Ticket;
 use self::{
     listen::Subscriptions,
     parking::Parking,
@@ -24,7 +25,7 @@ use crate::link::{Call, Link};
 pub(crate) struct Legacy {
     session: Arc<Session>,
     discovery: Response,
-    parking: Parking,
+    pub(crate) parking: Parking,
     subscriptions: Subscriptions,
 }
 

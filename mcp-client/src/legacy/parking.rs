@@ -3,7 +3,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
 };
 
 use futures::future::BoxFuture;
@@ -22,7 +22,7 @@ const KEY: &str = "question";
 /// How many more questions may wait behind it.
 const QUEUED_QUESTIONS: usize = 32;
 
-pub(super) struct Parking {
+pub(crate) struct Parking {
     link: Arc<Link>,
     parked: Arc<Mutex<HashMap<String, Parked>>>,
 }
@@ -31,6 +31,19 @@ struct Parked {
     question: Question,
     running: Running,
     expiry: Option<AbortHandle>,
+}
+
+/// Cancels a call that is still parked when this is dropped.
+pub(crate) struct Ticket {
+    parked: Weak<Mutex<HashMap<String, Parked>>>,
+    state: String,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let abandoned = self.parked.upgrade().and_then(|parked| lock(&parked).remove(&self.state));
+        abandoned.iter().flat_map(|call| &call.expiry).for_each(AbortHandle::abort);
+    }
 }
 
 /// A call that the server is working on. Dropping it cancels the call.
@@ -87,6 +100,10 @@ impl Parking {
         self.run(running, cx).await
     }
 
+    pub(crate) fn ticket(&self, state: String) -> Ticket {
+        Ticket { parked: Arc::downgrade(&self.parked), state }
+    }
+
     fn take(&self, state: &str, owner: &Owner) -> Option<Parked> {
         let mut parked = lock(&self.parked);
         (parked.get(state)?.running.owner == *owner).then(|| parked.remove(state))?
@@ -117,15 +134,15 @@ impl Parking {
         };
         question.redirect(None);
 
-        let mut parked = lock(&self.parked);
         let (limit, lifetime) = (self.link.options.max_parked_calls, self.link.options.question_timeout);
+        let (table, key) = (Arc::downgrade(&self.parked), state.clone());
+        let mut parked = lock(&self.parked);
         if parked.len() >= limit {
             return Err(Error::Invalid(format!("{limit} calls already wait for answers (max_parked_calls)")));
         }
-        let (table, key) = (Arc::downgrade(&self.parked), state.clone());
         let expiry = self.link.spawn(async move {
             sleep(lifetime).await;
-            let _expired = table.upgrade().and_then(|table| lock(&table).remove(&key));
+            drop(Ticket { parked: table, state: key });
         });
         parked.insert(state, Parked { question, running, expiry });
         Ok(asked.to_response()?)

@@ -64,7 +64,7 @@ impl Link {
         let error = Error::Invalid(format!("the server's answer cannot be read: {malformed}"));
         let id = malformed.id.as_ref().or(origin).filter(|_| malformed.is_answer);
         if !id.is_some_and(|id| self.pending.finish(id, Err(error))) {
-            tracing::debug!("skipped a message from the server: {malformed}");
+            tracing::debug!("skipped a malformed message from the server");
         }
     }
 
@@ -73,7 +73,7 @@ impl Link {
             Message::Result(id, result) => _ = self.pending.finish(&id, Ok(result)),
             Message::Error(id, error) => match origin.or(id.as_ref()) {
                 Some(id) => _ = self.pending.finish(id, Err(error.into())),
-                None => tracing::debug!("the server reports an error for no request: {error}"),
+                None => tracing::debug!("the server reports error {} for no request", error.code),
             },
             Message::Request(id, request) => self.asked(id, request, origin),
             Message::Notification(notification) => match &*notification.method {

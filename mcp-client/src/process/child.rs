@@ -95,7 +95,6 @@ impl Child {
     async fn drain(self: Arc<Self>, mut stderr: ChildStderr, _open: mpsc::Sender<()>) {
         let mut chunk = Vec::with_capacity(16 << 10);
         while let Ok(1..) = stderr.read_buf(&mut chunk).await {
-            tracing::trace!(stderr = ?String::from_utf8_lossy(&chunk));
             let mut tail = lock(&self.tail);
             tail.append(&mut chunk);
             let excess = tail.len().saturating_sub(TAIL_BYTES);
