@@ -88,12 +88,14 @@ pub(super) fn add(args: AddArgs) -> Result<(), Failure> {
     if !args.target.project {
         entry.anchor_in(&env::current_dir()?);
     }
+    let has_variables = [&args.words, &args.env, &args.header].into_iter().flatten().any(|text| text.contains("${"));
+    match entry.resolve(&args.name) {
+        Err(cause) if has_variables => terminal::warn(format!("it cannot start yet: {cause}")),
+        outcome => drop(outcome.map_err(Failure::usage)?),
+    }
     let (mut editor, path) = args.target.open()?;
     editor.add(&args.name, &entry)?;
     editor.save()?;
-    if let Err(cause) = entry.resolve(&args.name) {
-        terminal::warn(format!("it cannot start yet: {cause}"));
-    }
     Ok(terminal::print(&format!("Added `{}` to {}", args.name, path.display()))?)
 }
 
@@ -117,6 +119,8 @@ pub(super) fn import(args: ImportArgs) -> Result<(), Failure> {
             let source = file.path().display();
             if editor.contains(name) {
                 report.push(format!("skip `{name}` of {source}: the name is taken"));
+            } else if entry.is_gateway() {
+                report.push(format!("skip `{name}` of {source}: it is this program"));
             } else {
                 editor.add(name, entry)?;
                 report.push(format!("copy `{name}` of {source}"));

@@ -1,16 +1,18 @@
 //! `tools`, `resources` and `prompts`.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::{join_all, try_join_all};
 use mcp_protocol::{Object, Prompt};
 use mcp_router::{Catalog, Item, Kind, Router};
 use mcp_rpc::Context;
+use tokio::time::timeout;
 
 use super::{Failure, servers, terminal};
 
 /// How long `tools` spends on the lists that it does not show.
 const CACHING_WAIT: Duration = Duration::from_secs(1);
+const NOTABLE_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,7 +27,7 @@ pub(super) async fn tools(args: Args, router: &Router) -> Result<(), Failure> {
     let cx = Context::default();
     let running = router.servers().iter().filter(|server| server.is_running(&cx));
     let others = running.flat_map(|server| Kind::ALL.into_iter().skip(1).map(|kind| server.list(kind, &cx)));
-    _ = tokio::time::timeout(CACHING_WAIT, join_all(others)).await;
+    _ = timeout(CACHING_WAIT, join_all(others)).await;
     Ok(())
 }
 
@@ -55,7 +57,7 @@ async fn show(
 ) -> Result<(), Failure> {
     let cx = &Context::default();
     let answers = join_all(router.servers().iter().map(async |server| {
-        let catalogs = try_join_all(kinds.iter().map(|&kind| server.list(kind, cx))).await;
+        let catalogs = noting_delay(server.name(), try_join_all(kinds.iter().map(|&kind| server.list(kind, cx)))).await;
         Some((server.name(), catalogs.inspect_err(|error| terminal::warn(error)).ok()?))
     }));
     let answers: Vec<(&str, Vec<Arc<Catalog>>)> = answers.await.into_iter().flatten().collect();
@@ -75,6 +77,15 @@ async fn show(
         terminal::note("The servers have none.");
     }
     Ok(terminal::print_table(&rows)?)
+}
+
+async fn noting_delay<T>(server: &str, answer: impl Future<Output = T>) -> T {
+    let mut answer = pin!(answer);
+    if let Ok(answer) = timeout(NOTABLE_DELAY, &mut answer).await {
+        return answer;
+    }
+    terminal::note(format!("waiting for server `{server}`; --timeout SECONDS sets how long"));
+    answer.await
 }
 
 /// The first paragraph of what the item says about itself.

@@ -8,7 +8,7 @@ use std::{
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::{ConfigError, ConfigFile, Entry, document};
+use super::{ConfigError, ConfigFile, Entry, document, host::project_of, variables::quote_path};
 use crate::{
     Folders, did_you_mean,
     files::{self, Durability},
@@ -64,6 +64,9 @@ impl Editor {
             let path = self.path.display();
             return Err(ConfigError::Server(format!("{path} already has a server `{name}`; remove it first")));
         }
+        let mut entry = entry.clone();
+        // A project's servers run in its folder anyway, and its file should work in any checkout.
+        entry.cwd.take_if(|cwd| project_of(&self.path).is_some_and(|project| *cwd == quote_path(project)));
         let entry = serde_json::to_value(entry).map_err(|error| ConfigError::shape(&self.path, error.to_string()))?;
         self.servers.append(name, to_input(entry));
         Ok(())

@@ -109,6 +109,12 @@ impl Entry {
         serde_json::to_string(&shown).unwrap_or_default()
     }
 
+    /// Whether the entry starts `mcp-agent serve`, which would start itself again if its own config had it.
+    pub fn is_gateway(&self) -> bool {
+        let is_agent = |command: &String| Path::new(command).file_stem().is_some_and(|name| name == "mcp-agent");
+        self.command.as_ref().is_some_and(is_agent) && self.args.first().is_some_and(|command| command == "serve")
+    }
+
     /// Whether the entry names a URL rather than a command.
     pub fn is_remote(&self) -> bool {
         self.url.is_some()

@@ -19,8 +19,9 @@ impl Secrets {
 
     /// Keeps a setting's value unless it is a path, or too short to be a credential under an innocent name.
     pub(crate) fn note(&mut self, name: &str, value: &str) {
-        let shortest = if is_telltale(name) { 4 } else { 12 };
-        if value.len() >= shortest && (is_telltale(name) || !Path::new(value).has_root()) {
+        let shortest = if is_telltale(name) { 4 } else { 8 };
+        let is_path = || Path::new(value).has_root() && (!is_telltale(name) || Path::new(value).exists());
+        if value.len() >= shortest && !is_path() {
             self.0.push(value.into());
             // A secret that holds another must be masked first.
             self.0.sort_by_key(|secret| Reverse(secret.len()));

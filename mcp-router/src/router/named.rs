@@ -22,11 +22,8 @@ impl Router {
         name: &str,
         cx: &Context,
     ) -> Result<(&Upstream, Arc<Link>, Raw), Error> {
-        if let Some(upstream) = self.holders(name).next()
-            && let Some((link, table)) = upstream.live(kind, cx)
-            && let Some(item) = self.pick(upstream, &table.catalog, name)
-        {
-            return Ok((upstream, link, item.original_json.clone()));
+        if let Some((upstream, link, original)) = self.at_hand(kind, name, cx, |item| item.original_json.clone()) {
+            return Ok((upstream, link, original));
         }
         // Boxed, so that the rare search does not weigh on every call's future.
         let (upstream, item) = Box::pin(self.find(kind, name, cx)).await?;
@@ -34,6 +31,9 @@ impl Router {
     }
 
     pub(super) async fn find(&self, kind: Kind, name: &str, cx: &Context) -> Result<Found<'_>, Error> {
+        if let Some((upstream, _, item)) = self.at_hand(kind, name, cx, Item::clone) {
+            return Ok((upstream, item));
+        }
         let mut search = Search { kind, name, cx, seen: Vec::new(), failures: Vec::new() };
         for upstream in self.holders(name) {
             let catalog = search.confirmed(upstream).await;
@@ -52,6 +52,19 @@ impl Router {
             return Ok(found);
         }
         Err(search.give_up())
+    }
+
+    /// The usual case: the server runs, and its list is current.
+    fn at_hand<T>(
+        &self,
+        kind: Kind,
+        name: &str,
+        cx: &Context,
+        take: impl FnOnce(&Item) -> T,
+    ) -> Option<(&Arc<Upstream>, Arc<Link>, T)> {
+        let upstream = self.holders(name).next()?;
+        let (link, table) = upstream.live(kind, cx)?;
+        Some((upstream, link, take(self.pick(upstream, &table.catalog, name)?)))
     }
 
     fn holders<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Upstream>> {

@@ -67,9 +67,9 @@ enum Lookup {
 }
 
 impl Table {
-    fn unconfirmed(catalog: Catalog) -> Self {
+    fn unconfirmed(catalog: Arc<Catalog>) -> Self {
         let (fetched, ttl) = (Instant::now(), Duration::ZERO);
-        Self { catalog: Arc::new(catalog), public: false, fetched, ttl, link: Weak::new(), changes: 0, watched: false }
+        Self { catalog, public: false, fetched, ttl, link: Weak::new(), changes: 0, watched: false }
     }
 
     pub(crate) fn time_to_live(&self) -> Duration {
@@ -123,10 +123,13 @@ impl Upstream {
     fn look_up(self: &Arc<Self>, kind: Kind, need: Need, cx: &Context) -> Lookup {
         let mut seats = lock(&self.seats);
         let link = seats.link(&cx.caller).cloned();
+        let is_unknown = link.is_none() && seats.of(&cx.caller).slots[kind as usize].table.is_none();
+        let stored =
+            self.readable_cache().filter(|_| is_unknown).and_then(|cache| cache.load(kind.terms().items, &cx.caller));
+        let stored = stored.map(|items| seats.intern(kind, self.catalog(kind, items, Vec::new())));
         let slot = &mut seats.of(&cx.caller).slots[kind as usize];
-        if slot.table.is_none() && link.is_none() {
-            let stored = self.readable_cache().and_then(|cache| cache.load(kind.terms().items, &cx.caller));
-            slot.table = stored.map(|items| Arc::new(Table::unconfirmed(self.catalog(kind, items, Vec::new()))));
+        if let Some(catalog) = stored {
+            slot.table = Some(Arc::new(Table::unconfirmed(catalog)));
         }
         let will_do =
             |table: &Arc<Table>| link.as_ref().map_or(need == Need::Known, |link| table.is_current(link, kind));
@@ -154,8 +157,7 @@ impl Upstream {
     async fn fetch(&self, kind: Kind, cx: &Context) -> Result<Table, Error> {
         let link = self.link(cx).await?;
         let (changes, watched, fetched) = (link.changes(kind), link.is_watched(kind), Instant::now());
-        let patience =
-            self.config().and_then(|config| config.start_timeout).unwrap_or(self.common.settings.client.start_timeout);
+        let patience = self.start_timeout();
         let answer =
             tokio::time::timeout(patience, ask(&link, kind, cx)).await.unwrap_or(Err(Error::Timeout(patience)));
         let listed = match answer {
@@ -169,7 +171,8 @@ impl Upstream {
         if let Some(cache) = self.cache().filter(|_| !link.is_used()) {
             cache.store(kind.terms().items, &cx.caller, &listed.items);
         }
-        let catalog = Arc::new(self.catalog(kind, listed.items, listed.warnings));
+        let catalog = self.catalog(kind, listed.items, listed.warnings);
+        let catalog = lock(&self.seats).intern(kind, catalog);
         Ok(Table {
             catalog,
             public: listed.public,
@@ -202,7 +205,7 @@ impl Upstream {
         }
         // Now that the server runs, the other lists that were taken on trust can be checked.
         for (other, slot) in Kind::ALL.into_iter().zip(slots) {
-            if !same_run && slot.table.as_ref().is_some_and(|old| old.link.strong_count() == 0) && other != kind {
+            if slot.table.as_ref().is_some_and(|old| old.link.ptr_eq(&Weak::new())) && slot.failure.is_none() {
                 self.fetch_once(slot, other, cx);
             }
         }

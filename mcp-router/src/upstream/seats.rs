@@ -2,19 +2,20 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use mcp_rpc::Caller;
 
 use super::{Link, listing::Slot};
-use crate::Kind;
+use crate::{Catalog, Kind};
 
 const MAX_SEATS: usize = 10_000;
 /// Each may be a process.
 pub(super) const MAX_OWN_LINKS: usize = 64;
 const MAX_IDLE: Duration = Duration::from_secs(30 * 60);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_NAMED: usize = 1024;
 
 #[derive(Default)]
@@ -22,6 +23,8 @@ pub(super) struct Seats {
     seats: HashMap<Box<str>, Seat>,
     /// The link that serves all callers.
     pub(super) shared: Option<Arc<Link>>,
+    latest: [Weak<Catalog>; Kind::ALL.len()],
+    swept: Option<Instant>,
 }
 
 pub(super) struct Seat {
@@ -36,16 +39,22 @@ pub(super) struct Seat {
 impl Seats {
     pub(super) fn of(&mut self, caller: &Caller) -> &mut Seat {
         if !self.seats.contains_key(caller.key()) {
-            self.seats.retain(|_, seat| seat.is_busy() || seat.last_used.elapsed() < MAX_IDLE);
-            if self.seats.len() >= MAX_SEATS {
-                self.evict(|_| true);
-            }
+            self.make_room_for_seat();
         }
         let last_used = Instant::now();
         let empty = || Seat { own: None, slots: Default::default(), named: VecDeque::new(), last_used };
         let seat = self.seats.entry(caller.key().into()).or_insert_with(empty);
         seat.last_used = last_used;
         seat
+    }
+
+    /// Most callers are told the same, which then takes memory once.
+    pub(super) fn intern(&mut self, kind: Kind, catalog: Catalog) -> Arc<Catalog> {
+        let latest = &mut self.latest[kind as usize];
+        let same = latest.upgrade().filter(|old| old.has_same_items(&catalog) && old.warnings() == catalog.warnings());
+        let catalog = same.unwrap_or_else(|| Arc::new(catalog));
+        *latest = Arc::downgrade(&catalog);
+        catalog
     }
 
     /// The caller's link, unless the server is not running.
@@ -67,6 +76,16 @@ impl Seats {
     pub(super) fn make_room_for_link(&mut self) -> bool {
         let has_link = |seat: &Seat| seat.own.as_ref().is_some_and(|link| link.is_open());
         self.seats.values().filter(|seat| has_link(seat)).count() < MAX_OWN_LINKS || self.evict(has_link)
+    }
+
+    fn make_room_for_seat(&mut self) {
+        if self.swept.is_none_or(|swept| swept.elapsed() > SWEEP_INTERVAL) {
+            self.seats.retain(|_, seat| seat.is_busy() || seat.last_used.elapsed() < MAX_IDLE);
+            self.swept = Some(Instant::now());
+        }
+        if self.seats.len() >= MAX_SEATS {
+            self.evict(|_| true);
+        }
     }
 
     fn evict(&mut self, eligible: impl Fn(&Seat) -> bool) -> bool {

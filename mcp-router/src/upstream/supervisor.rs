@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use mcp_client::Revision;
 use mcp_protocol::meta;
 use mcp_rpc::{Caller, Context, Error, Service, lock};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{Link, Source, Upstream, closed, seats::MAX_OWN_LINKS};
 use crate::{ServerConfig, connect::connect};
@@ -105,12 +105,18 @@ impl Upstream {
                 (Arc::new(connection.clone()), Some(connection))
             }
         };
-        Ok(Link::new(service, connection, started, &self.common, cx).await)
+        let link = timeout(self.start_timeout(), Link::new(service, connection, started, &self.common, cx)).await;
+        link.map_err(|_| Error::Timeout(self.start_timeout()))
+    }
+
+    /// It also bounds each listing, which is part of getting ready.
+    pub(super) fn start_timeout(&self) -> Duration {
+        self.config().and_then(|config| config.start_timeout).unwrap_or(self.common.settings.client.start_timeout)
     }
 
     fn options(&self, config: &ServerConfig, cx: &Context) -> mcp_client::Options {
         let mut options = self.common.settings.client.clone();
-        options.start_timeout = config.start_timeout.unwrap_or(options.start_timeout);
+        options.start_timeout = self.start_timeout();
         options.call_timeout = config.call_timeout.unwrap_or(options.call_timeout);
         options.max_call_time = options.max_call_time.max(options.call_timeout);
         options.probe_wait = options.probe_wait.min(options.start_timeout / 2);
