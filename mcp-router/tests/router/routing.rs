@@ -1,0 +1,152 @@
+use std::sync::Arc;
+
+use mcp_client::Client;
+use mcp_protocol::{Object, Raw, Request, Response, SubscriptionFilter};
+use mcp_router::Router;
+use mcp_rpc::{Caller, Context, Error, Service, async_trait};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::{Fleet, call, tool_names};
+
+/// Lists a tool named after the caller, and answers a call with the parameters that it got.
+#[derive(Default)]
+struct Mirror {
+    hints: Value,
+    gate: Option<Arc<Semaphore>>,
+}
+
+#[async_trait]
+impl Service for Mirror {
+    async fn call(&self, request: Request, cx: Context) -> Result<Response, Error> {
+        if let Some(gate) = &self.gate {
+            drop(gate.acquire().await);
+        }
+        let tools = json!([{ "name": "a.b", "description": null }, { "name": cx.caller.key().replace(':', "-") }]);
+        Ok(match &*request.method {
+            "server/discover" => Object::new().with("capabilities", json!({ "tools": {} })),
+            "tools/list" => Object::split(&(&self.hints).into())?.with("tools", tools),
+            _ => request.params,
+        })
+    }
+}
+
+async fn send(router: &Router, method: &'static str, params: &str) -> Result<String, Error> {
+    let request = Request::new(method, Object::split(&params.parse()?)?);
+    Ok(Raw::from(router.call(request, Context::default()).await?).to_string())
+}
+
+#[tokio::test]
+async fn only_the_name_is_touched_on_the_way() {
+    let router = Router::builder().mount("m", Mirror::default()).build();
+    let rest =
+        r#""arguments":{"z": 18446744073709551617,"a":1.50},"resultType":"input_required","requestState":"s","new":[]"#;
+    let listed = router.tool("m:a.b", &Context::default()).await.unwrap();
+    assert_eq!(
+        listed.definition.as_str(),
+        format!(r#"{{"name":"{}","inputSchema":{{"type":"object"}}}}"#, listed.name)
+    );
+    for name in [&*listed.name, "m:a.b", "a.b"] {
+        let answer = send(&router, "tools/call", &format!(r#"{{"name":"{name}",{rest}}}"#)).await;
+        assert_eq!(answer.unwrap(), format!(r#"{{"name":"a.b",{rest}}}"#));
+    }
+}
+
+#[tokio::test]
+async fn wrong_and_ambiguous_names_are_explained() {
+    let builder = || Router::builder().mount("x", Mirror::default()).mount("y", Mirror::default());
+    let client = Client::new(builder().build());
+    assert!(call(&client, "anonymous").await.unwrap_err().contains("use `x__anonymous` or `y__anonymous`"));
+    assert!(call(&client, "y__anonymus").await.unwrap_err().contains("did you mean `y__anonymous`?"));
+    let strict = Client::new(builder().exact_names().build());
+    assert!(call(&strict, "x__anonymous").await.is_ok() && call(&strict, "x:anonymous").await.is_err());
+}
+
+#[tokio::test]
+async fn an_unprefixed_mount_keeps_its_names_and_gets_other_methods() {
+    let router = Router::builder().mount("x", Mirror::default()).mount_unprefixed("plain", Mirror::default()).build();
+    assert_eq!(tool_names(&Client::new(router.clone())).await[2..], ["a.b", "anonymous"]);
+    assert_eq!(router.tool("anonymous", &Context::default()).await.unwrap().server, "plain");
+    assert_eq!(send(&router, "vendor/echo", r#"{"a":1}"#).await.unwrap(), r#"{"a":1}"#);
+}
+
+#[tokio::test]
+async fn a_private_list_stays_with_its_caller() {
+    let router = Router::builder().mount("m", Mirror { hints: json!({ "ttlMs": 60_000 }), gate: None }).build();
+    let client =
+        |id| Client::new(router.clone()).within(&Context { caller: Caller::connection(id), ..Context::default() });
+    assert_eq!(tool_names(&client("1")).await[1], "m__connection-1");
+    assert_eq!(tool_names(&client("2")).await[1], "m__connection-2");
+    assert!(call(&client("2"), "m__connection-1").await.is_err());
+}
+
+#[tokio::test]
+async fn a_merged_list_is_as_strict_as_its_strictest_part() {
+    let part = |ttl: u64, scope: &str| Mirror { hints: json!({ "ttlMs": ttl, "cacheScope": scope }), gate: None };
+    for scope in ["public", "private"] {
+        let router = Router::builder().mount("x", part(9_000_000, "public")).mount("y", part(600_000, scope)).build();
+        let list = Client::new(router).list_tools().await.unwrap();
+        assert!((1..=600_000).contains(&list.ttl_ms) && list.public == (scope == "public"));
+    }
+}
+
+#[tokio::test]
+async fn a_late_server_is_announced_as_a_change() {
+    let gate = Arc::new(Semaphore::new(0));
+    let late = Mirror { gate: Some(gate.clone()), ..Mirror::default() };
+    let builder = Router::builder().mount("early", Mirror::default()).mount("late", late);
+    let client = Client::new(builder.list_wait(std::time::Duration::from_millis(300)).build());
+    let mut changes = client.listen(SubscriptionFilter::lists()).await.unwrap();
+    assert!(tool_names(&client).await.iter().all(|name| name.starts_with("early__")));
+    gate.add_permits(1);
+    assert_eq!(changes.next().await.unwrap().method, "notifications/tools/list_changed");
+    assert!(tool_names(&client).await.contains(&"late__anonymous".into()));
+}
+
+#[tokio::test]
+async fn resources_prompts_and_completion_find_their_server() {
+    let Some(fleet) = Fleet::of(&["a", "b"]) else { return };
+    let router = fleet.builder().build();
+    let client = Client::new(router.clone());
+    let read = async |uri| client.read_resource(uri).await.map(|mut result| result.contents.remove(0).text.unwrap());
+    assert_eq!(read("note://b").await.unwrap(), "from b");
+    assert_eq!(read("page://a/7").await.unwrap(), "from a");
+    assert!(read("note://both").await.unwrap_err().to_string().contains("`a`, `b`"));
+    assert!(read("made://1").await.is_err());
+    call(&client, "b__link").await.unwrap();
+    assert_eq!(read("made://1").await.unwrap(), "from b");
+
+    let prompt = client.get_prompt("b__greet", json!({ "who": "you" })).await.unwrap();
+    assert_eq!(prompt.messages[0].content.as_text(), Some("greet you"));
+    for (reference, values) in [
+        (r#"{"type":"ref/prompt","name":"b__greet"}"#, r#"["b", "greet"]"#),
+        (r#"{"type":"ref/resource","uri":"page://a/{id}"}"#, r#"["a", "template"]"#),
+    ] {
+        let params = format!(r#"{{"ref":{reference},"argument":{{"name":"x","value":""}}}}"#);
+        assert!(send(&router, "completion/complete", &params).await.unwrap().contains(values));
+    }
+
+    let discovery = client.discover().await.unwrap();
+    assert_eq!(discovery.instructions.unwrap(), "# Server `a`\n\nBe brief.\n\n# Server `b`\n\nBe brief.");
+    assert_eq!(discovery.capabilities.resources.unwrap().subscribe, Some(true));
+    assert!(discovery.capabilities.completions.is_some());
+    router.shutdown().await;
+}
+
+#[tokio::test]
+async fn listening_starts_nothing_and_hears_servers_that_start_later() {
+    let Some(fleet) = Fleet::of(&["a", "b"]) else { return };
+    let router = fleet.builder().build();
+    let client = Client::new(router.clone());
+    let mut changes = client.listen(SubscriptionFilter::lists()).await.unwrap();
+    call(&client, "a__grow").await.unwrap();
+    assert_eq!(changes.next().await.unwrap().method, "notifications/tools/list_changed");
+    assert_eq!(call(&client, "a__grown").await.unwrap(), "grown");
+
+    let filter = SubscriptionFilter { resource_subscriptions: Some(vec!["note://a".into()]), ..Default::default() };
+    let mut updates = client.listen(filter).await.unwrap();
+    call(&client, "a__touch").await.unwrap();
+    assert_eq!(updates.next().await.unwrap().params.text("uri").unwrap(), "note://a");
+    assert!(fleet.record("b/starts").is_empty());
+    router.shutdown().await;
+}

@@ -1,0 +1,108 @@
+use std::fs;
+
+use mcp_client::Client;
+use mcp_router::{ServerConfig, config::Transport};
+use mcp_rpc::{Caller, Context, Principal};
+
+use crate::{Fleet, call, tool_names};
+
+/// Runs a router of its own for as long as `work` takes.
+async fn session<T>(fleet: &Fleet, work: impl AsyncFnOnce(&Client) -> T) -> T {
+    let router = fleet.builder().build();
+    let outcome = work(&Client::new(router.clone())).await;
+    router.shutdown().await;
+    outcome
+}
+
+fn starts(fleet: &Fleet) -> [usize; 2] {
+    ["a/starts", "b/starts"].map(|name| fleet.record(name).len())
+}
+
+#[tokio::test]
+async fn a_warm_cache_lists_without_starting_and_a_call_starts_one() {
+    let Some(fleet) = Fleet::of(&["a", "b"]) else { return };
+    fs::write(fleet.folder.path().join("b/tools"), "only").unwrap();
+    let cold = session(&fleet, tool_names).await;
+    assert_eq!(session(&fleet, tool_names).await, cold);
+    assert_eq!(starts(&fleet), [1, 1]);
+    assert_eq!(session(&fleet, async |client| call(client, "only").await).await.unwrap(), "only");
+    assert_eq!(starts(&fleet), [1, 2]);
+}
+
+#[tokio::test]
+async fn a_stale_or_damaged_cache_corrects_itself() {
+    let Some(fleet) = Fleet::of(&["a", "b"]) else { return };
+    fs::write(fleet.folder.path().join("a/tools"), "moved").unwrap();
+    session(&fleet, tool_names).await;
+    fs::rename(fleet.folder.path().join("a/tools"), fleet.folder.path().join("b/tools")).unwrap();
+    session(&fleet, async |client| call(client, "moved").await).await.unwrap();
+    assert_eq!(fleet.record("b/calls"), ["moved"]);
+    let corrected = session(&fleet, tool_names).await;
+    assert!(corrected.contains(&"b__moved".into()) && !corrected.contains(&"a__moved".into()));
+
+    for server in fs::read_dir(fleet.folder.path().join("catalog")).unwrap() {
+        fs::write(server.unwrap().path().join("user.tools.json"), "{\"version\":1,\"val").unwrap();
+    }
+    assert_eq!(session(&fleet, tool_names).await, corrected);
+}
+
+#[tokio::test]
+async fn a_crash_fails_its_call_alone_and_hides_the_secret() {
+    let Some(mut fleet) = Fleet::of(&["a"]) else { return };
+    let Transport::Local(mut local) = fleet.servers.remove(0).transport else { unreachable!() };
+    local.env.insert("API_KEY".into(), "hunter2".into());
+    fleet.servers.push(ServerConfig::new("a", Transport::Local(local)));
+    fleet.servers.push(ServerConfig::command("missing", "no-such-program", &[]));
+    session(&fleet, async |client| {
+        assert_eq!(tool_names(client).await[0], "a__echo");
+        let error = call(client, "a__crash").await.unwrap_err();
+        assert!(error.contains("server `a`") && error.contains("bad key ***"), "{error}");
+        assert_eq!(call(client, "a__pid").await.unwrap(), fleet.record("a/starts")[1]);
+    })
+    .await;
+    assert_eq!(fleet.record("a/calls"), ["crash", "pid"]);
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_start_is_not_tried_for_every_call() {
+    let Some(mut fleet) = Fleet::of(&["a"]) else { return };
+    let script = format!("echo >> '{}/a/starts'; exit 1", fleet.folder.path().display());
+    fleet.servers = vec![ServerConfig::command("a", "sh", &["-c", &script])];
+    session(&fleet, async |client| {
+        for _ in 0..100 {
+            assert!(call(client, "a__echo").await.unwrap_err().contains("exit status: 1"));
+        }
+    })
+    .await;
+    assert!(fleet.record("a/starts").len() < 20);
+}
+
+#[tokio::test]
+async fn a_legacy_server_serves_each_caller_apart() {
+    let Some(fleet) = Fleet::of(&["a"]) else { return };
+    let of = |client: &Client, caller| client.within(&Context { caller, ..Context::default() });
+    session(&fleet, async |client| {
+        let [first, second] = ["1", "2"].map(|id| of(client, Caller::connection(id)));
+        call(&first, "a__grow").await.unwrap();
+        assert!(tool_names(&first).await.contains(&"a__grown".into()));
+        assert!(!tool_names(&second).await.contains(&"a__grown".into()));
+        assert_eq!(fleet.record("a/starts").len(), 1);
+        assert_ne!(call(&first, "a__pid").await.unwrap(), call(&second, "a__pid").await.unwrap());
+
+        tool_names(&of(client, Principal { id: "guest".into(), ..Principal::default() }.into())).await;
+        assert_eq!(fleet.record("a/starts").len(), 3, "a principal was given the user's cached list");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_filtered_tool_cannot_be_called_by_any_name() {
+    let Some(mut fleet) = Fleet::of(&["a"]) else { return };
+    fleet.servers[0].filter.disabled.push("p?d".into());
+    session(&fleet, async |client| {
+        for name in ["a__pid", "a:pid", "pid"] {
+            assert!(call(client, name).await.unwrap_err().contains("Unknown tool"));
+        }
+    })
+    .await;
+}
