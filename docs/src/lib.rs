@@ -1,1 +1,14 @@
-//! The manual, whose samples compile as doctests.
+//! The manual. Its pages are included here so that their samples compile as doctests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[cfg(doctest)]
+        #[doc = include_str!($path)]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    extending: "../extending.md",
+    server: "../server.md",
+}

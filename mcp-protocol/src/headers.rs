@@ -29,7 +29,7 @@ pub fn name_of(request: &Request) -> Option<Cow<'_, str>> {
     request.params.text(match &*request.method {
         CallTool::NAME | GetPrompt::NAME => "name",
         ReadResource::NAME => "uri",
-        method if method.starts_with("tasks/") => "taskId",
+        "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
         _ => return None,
     })
 }
