@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# The checks that take too long for CI. Name some of them, or none for all: features package licences install
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+root=$PWD
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# Each crate alone: with no feature, each feature, and all.
+check_features() {
+    cargo metadata --no-deps --format-version 1 | python3 -c '
+import json, sys
+for package in json.load(sys.stdin)["packages"]:
+    features = sorted(set(package["features"]) - {"default"})
+    for chosen in dict.fromkeys(["", *features, ",".join(features)]) if package["publish"] is None else []:
+        print(package["name"], chosen)' |
+        while read -r package features; do
+            echo "$package [$features]"
+            cargo clippy --quiet --locked -p "$package" --no-default-features --features "$features" -- -D warnings
+        done
+    crates=$(cargo tree -p mcp-server --no-default-features -e normal,build --prefix none | cut -d' ' -f1,2 | sort -u | wc -l)
+    echo "a stdio server pulls $crates crates"
+    [ "$crates" -le 40 ]
+}
+
+check_package() {
+    cargo package --workspace --locked
+}
+
+check_licences() {
+    command -v cargo-deny >/dev/null || cargo install --locked cargo-deny
+    cargo deny check licenses bans sources
+}
+
+# As users get it: from git, from an archive, and as a dependency.
+check_install() {
+    archive=$(scripts/release-archive.sh)
+    cd "$scratch"
+    tar -xzf "$archive"
+    cargo install --locked --git "file://$root" --root installed mcp-agent stats-server
+    for folder in installed/bin mcp-toolkit-*; do
+        "$root/scripts/check-main-job.sh" "$folder/mcp-agent"
+        [ "$("$folder/mcp-agent" call calculate_stats numbers=1,2,6 stat=mean --server "s=$folder/stats-server")" = 3 ]
+    done
+
+    cargo new --quiet calculator
+    cd calculator
+    cargo add --quiet --git "file://$root" mcp-server --no-default-features
+    cargo add --quiet schemars serde tokio --features serde/derive,tokio/macros,tokio/rt-multi-thread
+    awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >src/main.rs
+    cargo build --quiet
+    [ "$(../installed/bin/mcp-agent call add a=1 b=2 --server "c=$CARGO_TARGET_DIR/debug/calculator")" = 3 ]
+}
+
+[ $# -gt 0 ] || set -- features package licences install
+for check; do
+    echo "== $check"
+    ("check_$check")
+done
