@@ -73,7 +73,7 @@ pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure>
         }
         None => None,
     };
-    let tool = router.tool(&args.tool, &Context::default()).await.map_err(wrong_name)?;
+    let tool = router.tool(&args.tool, &Context::default()).await.map_err(|error| wrong_name(error, router))?;
     let arguments = match given {
         Some(arguments) => arguments,
         None => {
@@ -123,7 +123,7 @@ pub(super) async fn prompt(args: PromptArgs, router: &Router) -> Result<(), Fail
     for (key, value) in arguments::split(&args.pairs)? {
         arguments.insert_owned(key, value.into());
     }
-    let prompt = router.prompt(&args.name, &Context::default()).await.map_err(wrong_name)?;
+    let prompt = router.prompt(&args.name, &Context::default()).await.map_err(|error| wrong_name(error, router))?;
     let response =
         send::<GetPrompt>(router, Object::new().with("name", &*prompt.name).with("arguments", arguments)).await?;
     if args.output.json {
@@ -191,8 +191,9 @@ fn json_arguments(source: &str) -> Result<Raw, Failure> {
     }
 }
 
-fn wrong_name(error: Error) -> Failure {
+fn wrong_name(error: Error, router: &Router) -> Failure {
     match error {
+        _ if router.servers().is_empty() => servers::none_usable(),
         Error::Rpc(error) if error.code == ErrorObject::INVALID_PARAMS => Failure::usage(error.message),
         other => other.into(),
     }

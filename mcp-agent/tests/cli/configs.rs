@@ -89,6 +89,51 @@ fn a_broken_file_stops_everything_and_a_broken_entry_only_itself() {
     assert_eq!(user.read(User::CONFIG), "{\n  oops\n}");
 }
 
+#[test]
+fn an_empty_config_is_named_as_the_cause() {
+    User::with(json!({ "off": { "command": "x", "disabled": true } }))
+        .run(&["call", "echo"])
+        .says(2, &["no server is switched on"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_remote_entry_sends_its_headers_and_hides_them() {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+        sync::mpsc,
+    };
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp?key=hunter2", listener.local_addr().unwrap());
+    let (sender, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            _ = sender.send(head);
+            _ = stream.write_all(b"HTTP/1.1 500 No\r\nconnection: close\r\ncontent-length: 11\r\n\r\nbad hunter3");
+        }
+    });
+    let helper = r#"echo '{"X-Helped": "yes"}'"#;
+    let headers = json!({ "Authorization": "Bearer ${file:token}" });
+    let user = User::new();
+    user.write("project/token", "hunter3\n");
+    let entry = json!({ "url": url, "headers": headers, "headersHelper": helper });
+    user.write("project/remote.json", &json!({ "mcpServers": { "r": entry } }).to_string());
+    let outcome = user.run(&["tools", "--config", "remote.json"]);
+    assert!(
+        outcome.status == 1 && outcome.stderr.contains("server `r`") && !outcome.stderr.contains("hunter"),
+        "{outcome:?}"
+    );
+    let head = requests.try_recv().unwrap();
+    assert!(
+        head.contains(&"authorization: Bearer hunter3".into()) && head.contains(&"x-helped: yes".into()),
+        "{head:?}"
+    );
+}
+
 #[cfg(unix)]
 #[test]
 fn every_sample_config_starts_its_server() {

@@ -8,6 +8,8 @@ mod faults;
 mod peers;
 #[cfg(unix)]
 mod processes;
+#[cfg(unix)]
+mod terminal;
 
 use std::{
     env, fs,
