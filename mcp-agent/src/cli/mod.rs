@@ -12,6 +12,7 @@ mod failure;
 mod list;
 mod logging;
 mod run;
+mod serve;
 mod servers;
 mod signals;
 mod terminal;
@@ -54,6 +55,8 @@ enum Command {
     Prompt(WithServers<call::PromptArgs>),
     /// Check every server, and say what is wrong and how to fix it
     Doctor(WithServers<doctor::Args>),
+    /// Serve all servers as one
+    Serve(Box<WithServers<serve::Args>>),
     /// Add a server to your config
     Add(edit::AddArgs),
     /// Remove a server from your config
@@ -107,6 +110,7 @@ impl Command {
             Self::Prompts(command) => command.run(afresh, list::prompts).await,
             Self::Prompt(command) => command.run(Builder::unwatched, call::prompt).await,
             Self::Doctor(command) => doctor::run(command).await,
+            Self::Serve(command) => serve::serve(*command).await,
             Self::Add(args) => edit::add(args),
             Self::Remove(args) => edit::remove(&args),
             Self::Import(args) => edit::import(args),
