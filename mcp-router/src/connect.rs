@@ -12,14 +12,22 @@ pub(crate) async fn connect(server: &ServerConfig, options: Options) -> Result<C
             Connection::open(local.cwd.iter().fold(process, Process::current_dir), options).await
         }
         #[cfg(feature = "http")]
-        Transport::Remote(remote) => Connection::open(remote::endpoint(remote).await?, options).await,
+        Transport::Remote(remote) => {
+            let endpoint = remote::endpoint(remote).await?;
+            #[cfg(feature = "oauth")]
+            let endpoint = match remote.authorizer_for(&endpoint)? {
+                Some(oauth) => endpoint.authorizer(std::sync::Arc::new(oauth)),
+                None => endpoint,
+            };
+            Connection::open(endpoint, options).await
+        }
         #[cfg(not(feature = "http"))]
         Transport::Remote(_) => Err(Error::Unavailable("a URL needs the `http` feature of mcp-router".into())),
     }
 }
 
 #[cfg(feature = "http")]
-mod remote {
+pub(crate) mod remote {
     use std::{collections::BTreeMap, fs, process::Stdio, time::Duration};
 
     use mcp_rpc::Error;
@@ -29,7 +37,7 @@ mod remote {
 
     const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 
-    pub(super) async fn endpoint(remote: &Remote) -> Result<mcp_client::Remote, Error> {
+    pub(crate) async fn endpoint(remote: &Remote) -> Result<mcp_client::Remote, Error> {
         let mut headers = remote.headers.clone();
         if let Some(helper) = &remote.headers_helper {
             headers.extend(

@@ -7,6 +7,8 @@ mod connect;
 mod digest;
 mod files;
 mod names;
+#[cfg(feature = "oauth")]
+mod oauth;
 mod router;
 mod upstream;
 

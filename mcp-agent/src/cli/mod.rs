@@ -11,6 +11,7 @@ mod edit;
 mod failure;
 mod list;
 mod logging;
+mod login;
 mod run;
 mod serve;
 mod servers;
@@ -63,6 +64,10 @@ enum Command {
     Remove(edit::RemoveArgs),
     /// Copy the servers of other hosts into your config
     Import(edit::ImportArgs),
+    /// Log in to a remote server that uses OAuth
+    Login(WithServers<login::LoginArgs>),
+    /// Forget a server's login, and revoke its tokens
+    Logout(WithServers<login::LogoutArgs>),
     /// Let this project's .mcp.json, as it is now, start its servers
     Trust,
     /// Print a completion script for your shell
@@ -114,6 +119,8 @@ impl Command {
             Self::Add(args) => edit::add(args),
             Self::Remove(args) => edit::remove(&args),
             Self::Import(args) => edit::import(args),
+            Self::Login(command) => login::login(command).await,
+            Self::Logout(command) => login::logout(command).await,
             Self::Trust => trust::run(),
             Self::Completions { shell } => completions(shell),
             Self::Bundled { server } => server.serve().await,

@@ -8,7 +8,7 @@ use mcp_router::{
     config::{ConfigFile, Entry},
 };
 
-use super::{Failure, bundled, terminal, trust};
+use super::{Failure, bundled, login, terminal, trust};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Servers")]
@@ -30,10 +30,20 @@ impl ServerArgs {
         let mut config = if self.named.is_empty() && self.files.is_empty() { configured()? } else { self.chosen()? };
         for server in &mut config.servers {
             terminal::hide(&server.secrets);
+            login::use_stored(server, &self.words_for(&server.name));
             server.start_timeout = self.timeout.or(server.start_timeout);
             server.call_timeout = self.timeout.or(server.call_timeout);
         }
         Ok(config)
+    }
+
+    /// How another command would name this server.
+    fn words_for(&self, name: &str) -> Vec<String> {
+        let files = self.files.iter().flat_map(|file| ["--config".into(), file.display().to_string()]);
+        match self.named.iter().find_map(|flag| flag.strip_prefix(name)?.strip_prefix('=')) {
+            Some(url) => vec![url.into()],
+            None => [name.into()].into_iter().chain(files).collect(),
+        }
     }
 
     fn chosen(&self) -> Result<Config, Failure> {

@@ -5,6 +5,7 @@
 mod commands;
 mod configs;
 mod faults;
+mod login;
 mod peers;
 #[cfg(unix)]
 mod processes;

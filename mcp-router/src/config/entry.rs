@@ -167,11 +167,21 @@ impl Entry {
         for text in oauth.iter_mut().flat_map(strings) {
             *text = values.text("oauth", text)?;
         }
+        oauth.iter_mut().for_each(|oauth| edit_oauth_files(oauth, &|path| expand_home(path).display().to_string()));
         let mut headers = values.map("headers", &self.headers)?;
         headers.retain(|_, value| !value.is_empty());
         let ca_file = values.optional("caFile", &self.ca_file)?.as_deref().map(expand_home);
         let (headers_helper, sse) = (self.headers_helper.clone(), self.kind.as_deref() == Some("sse"));
-        Ok(Remote { url, headers, headers_helper, ca_file, oauth, sse, allow_plain_http: self.allow_plain_http })
+        Ok(Remote {
+            url,
+            headers,
+            headers_helper,
+            ca_file,
+            oauth,
+            logins: None,
+            sse,
+            allow_plain_http: self.allow_plain_http,
+        })
     }
 }
 
@@ -206,6 +216,16 @@ pub(super) fn strings(value: &mut Value) -> Vec<&mut String> {
         Value::Array(items) => items.iter_mut().flat_map(strings).collect(),
         Value::Object(members) => members.values_mut().flat_map(strings).collect(),
         _ => Vec::new(),
+    }
+}
+
+/// Rewrites the paths in an `oauth` object, at any depth.
+pub(super) fn edit_oauth_files(oauth: &mut Value, edit: &dyn Fn(&str) -> String) {
+    for (name, value) in oauth.as_object_mut().into_iter().flatten() {
+        match value {
+            Value::String(path) if name.to_ascii_lowercase().ends_with("file") => *path = edit(path),
+            _ => edit_oauth_files(value, edit),
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub use self::{
     filter::ToolFilter,
     host::{project_files_of_other_hosts, user_files_of_other_hosts},
     secrets::Secrets,
-    server::{Local, Remote, ServerConfig, Transport},
+    server::{Local, Logins, Remote, ServerConfig, Transport},
 };
 use crate::{Folders, did_you_mean};
 

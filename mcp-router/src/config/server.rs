@@ -63,10 +63,21 @@ pub struct Remote {
     pub ca_file: Option<PathBuf>,
     /// The entry's `oauth` object, for when the server asks for a sign-in. `None` never signs in.
     pub oauth: Option<Value>,
+    /// Where the user's login is kept. No config sets it; without it, only the grants that need no user work.
+    pub logins: Option<Logins>,
     /// Whether it speaks the HTTP+SSE transport of 2024-11-05, which is otherwise detected.
     pub sse: bool,
     /// Whether credentials may go over plain HTTP to another machine.
     pub allow_plain_http: bool,
+}
+
+/// Where OAuth logins are kept, and how one is made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Logins {
+    /// The folder of credential files.
+    pub folder: PathBuf,
+    /// The command that an error names when the server needs a login.
+    pub command: String,
 }
 
 impl ServerConfig {

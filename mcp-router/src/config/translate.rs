@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Entry, FieldError, ToolFilter,
-    entry::strings,
+    entry::{edit_oauth_files, strings},
     fields::Fields,
     host::Host,
     variables::{Scope, quote, quote_path},
@@ -85,6 +85,7 @@ fn sign_in(fields: Fields, scope: &Scope) -> Result<Option<Value>, FieldError> {
         oauth["scopes"] = scopes.into();
     }
     strings(&mut oauth).into_iter().for_each(|text| *text = scope.rewrite(text));
+    edit_oauth_files(&mut oauth, &|path| scope.anchor(path));
     Ok(Some(oauth).filter(Value::is_object))
 }
 
