@@ -37,6 +37,13 @@ pub(super) struct Engine {
     grammars: Grammars,
     /// The most tokens of a prompt and its reply together.
     capacity: usize,
+    postponed: Option<Postponed>,
+}
+
+/// A call that waits for the results of the turn that answered `prompt`.
+struct Postponed {
+    prompt: Vec<u32>,
+    tool: String,
 }
 
 /// A [`Prompt`] that can move to another thread.
@@ -73,7 +80,8 @@ impl Engine {
             let config_file = folder.join(CONFIG_FILE);
             let prefixes = Prefixes::new(prefix_folder, weights.paths().chain([config_file.as_path()]))?;
             let grammars = Grammars::new(&(vocabulary.clone() as _))?;
-            Ok(Self { sequence: Sequence::new(model, capacity, prefixes)?, vocabulary, grammars, capacity })
+            let sequence = Sequence::new(model, capacity, prefixes)?;
+            Ok(Self { sequence, vocabulary, grammars, capacity, postponed: None })
         })
     }
 
@@ -91,6 +99,9 @@ impl Engine {
         let (prompt, prefix_len) = self.render(request)?;
         let (read, cached) = self.sequence.rewind(&prompt, prefix_len, cancelled).map_err(ModelError::other)?;
         let budget = request.max_tokens.min(self.capacity - prompt.len());
+        let has_results = matches!(request.messages.last(), Some(Message::Results(_)));
+        let resumed = self.postponed.take().filter(|call| has_results && prompt.starts_with(&call.prompt));
+        let resumed = resumed.and_then(|call| request.tools.iter().find(|tool| tool.name == call.tool));
         let mut turn = Turn {
             sequence: &mut self.sequence,
             vocabulary: &self.vocabulary,
@@ -100,9 +111,11 @@ impl Engine {
             cancelled,
             unread: prompt[read..].to_vec(),
             tokens_left: budget,
+            prompt: self.vocabulary.tok_trie().decode_str(&prompt),
             message: Assistant::default(),
+            postponed: None,
         };
-        let stop = match turn.write() {
+        let stop = match turn.write(resumed) {
             Ok(()) if turn.message.calls.is_empty() => Stop::Done,
             Ok(()) => Stop::Calls,
             Err(Halt::OutOfTokens) => Stop::Truncated(format!("the limit of {budget} tokens")),
@@ -113,6 +126,7 @@ impl Engine {
             cached_tokens: cached as u64,
             output_tokens: (budget - turn.tokens_left) as u64,
         };
+        self.postponed = turn.postponed.map(|tool| Postponed { prompt, tool });
         Ok(Reply { message: turn.message, stop, usage })
     }
 

@@ -27,6 +27,17 @@ impl From<&ToolSpec> for Tool {
     }
 }
 
+impl Tool {
+    /// If `written` breaks off at a property's value, the text that would complete its default.
+    pub(super) fn default_after(&self, written: &str) -> Option<String> {
+        self.schema.get("properties")?.as_object()?.iter().find_map(|(name, property)| {
+            let default = format!(" {}", property.get("default")?);
+            let (_, value) = written.rsplit_once(&format!("{}:", json!(name)))?;
+            default.strip_prefix(value).map(str::to_owned)
+        })
+    }
+}
+
 /// The grammar takes properties in the schema's order, and the model starts with the required ones.
 /// An optional one listed before those could never be written.
 fn require_first(schema: &mut Map<String, Value>) {

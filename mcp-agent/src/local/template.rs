@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Serializer, Value, json, ser::Formatter};
 
 use super::{grammar::Tool, vocabulary::Vocabulary};
-use crate::message::{Assistant, Message, ToolResult, text_of};
+use crate::message::{Assistant, Message, ToolCall, ToolResult, text_of};
 
 /// The template's own words, which the model was trained on.
 const NO_TOOLS: &str = "You are a helpful assistant. Please ensure responses are professional, accurate, and safe.";
@@ -18,25 +18,29 @@ const CALL_EXAMPLE: &str = "\n{\"name\": <function-name>, \"arguments\": <args-j
 const UNKNOWN_TOOLS: &str = ". If a tool does not exist in the provided list of tools, notify the user that you do not \
     have the ability to fulfill the request.";
 
+/// Stands in for missing instructions. Without it the model tends to copy a result out whole.
+const GUIDANCE: &str = "Once you have the tool results, answer in your own words, with one short sentence for each \
+    question that the user asked.";
+
 /// A prompt, built from text and markers.
 pub(super) struct Template<'a> {
     vocabulary: &'a Vocabulary,
     tokens: Vec<u32>,
     /// The text since the last marker, which is encoded as a whole because tokens span its pieces.
     text: String,
+    /// The calls of the model's latest turn.
+    calls: &'a [ToolCall],
 }
 
 impl<'a> Template<'a> {
     /// Starts a prompt with its system turn.
     pub(super) fn new(vocabulary: &'a Vocabulary, system: &str, tools: &[Tool]) -> Self {
-        let mut this = Self { vocabulary, tokens: Vec::new(), text: String::new() };
-        this.open_turn("system").text(system);
-        match (system.is_empty(), tools.is_empty()) {
-            (true, true) => this.text(NO_TOOLS),
-            (false, true) => &mut this,
-            (true, false) => this.tools(tools),
-            (false, false) => this.text("\n\n").tools(tools),
-        };
+        let mut this = Self { vocabulary, tokens: Vec::new(), text: String::new(), calls: &[] };
+        let fallback = if tools.is_empty() { NO_TOOLS } else { GUIDANCE };
+        this.open_turn("system").text(if system.is_empty() { fallback } else { system });
+        if !tools.is_empty() {
+            this.text("\n\n").tools(tools);
+        }
         this.close_turn().encode_text();
         this
     }
@@ -45,7 +49,7 @@ impl<'a> Template<'a> {
         self.tokens.len()
     }
 
-    pub(super) fn push(&mut self, message: &Message) {
+    pub(super) fn push(&mut self, message: &'a Message) {
         match message {
             Message::User(parts) => self.open_turn("user").text(&text_of(parts)),
             Message::Assistant(assistant) => self.open_turn("assistant").assistant(assistant),
@@ -72,7 +76,8 @@ impl<'a> Template<'a> {
         self.text(UNKNOWN_TOOLS)
     }
 
-    fn assistant(&mut self, Assistant { text, calls, .. }: &Assistant) -> &mut Self {
+    fn assistant(&mut self, Assistant { text, calls, .. }: &'a Assistant) -> &mut Self {
+        self.calls = calls;
         self.text(text);
         for (index, call) in calls.iter().enumerate() {
             if index > 0 || !text.is_empty() {
@@ -85,11 +90,15 @@ impl<'a> Template<'a> {
     }
 
     fn results(&mut self, results: &[ToolResult]) -> &mut Self {
-        for result in results {
-            let label = if result.is_error { "Error: " } else { "" };
-            let response = format!("\n{label}{}\n", text_of(&result.content));
+        for (call, result) in self.calls.iter().zip(results) {
+            let mut response = format!("{}{}", if result.is_error { "Error: " } else { "" }, text_of(&result.content));
+            // Among several results, the model overlooks a short one unless it names its call.
+            if results.len() > 1 {
+                let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+                response = spaced_json(&json!({"name": call.name, "arguments": arguments, "result": response}));
+            }
             self.text("\n");
-            self.tagged(self.vocabulary.markers.response, &response);
+            self.tagged(self.vocabulary.markers.response, &format!("\n{response}\n"));
         }
         self
     }

@@ -1,5 +1,7 @@
 //! Writes one turn, always taking the best token that is allowed.
 
+use std::{collections::HashSet, mem, slice};
+
 use llguidance::{
     Matcher,
     toktrie::{SimpleVob, TokenizerEnv},
@@ -9,12 +11,16 @@ use super::{
     Cancelled,
     grammar::{self, Grammars, Tool},
     sequence::{Halt, Sequence},
-    vocabulary::Vocabulary,
+    vocabulary::{Markers, Vocabulary},
 };
 use crate::{
     message::{Assistant, ToolCall},
     model::{Delta, Deltas},
 };
+
+/// How far a token may trail the best and still win where it is the safer choice: another call rather than a dropped
+/// part of the request, and an argument's default rather than a guess. In natural logarithms of probability.
+const BENEFIT_OF_DOUBT: f32 = 2.5;
 
 pub(super) struct Turn<'a> {
     pub(super) sequence: &'a mut Sequence,
@@ -26,31 +32,44 @@ pub(super) struct Turn<'a> {
     /// Tokens that the model has yet to read. Forced ones gather here, and are read in one batch.
     pub(super) unread: Vec<u32>,
     pub(super) tokens_left: usize,
+    /// The prompt as text.
+    pub(super) prompt: String,
     pub(super) message: Assistant,
+    /// A tool whose call must wait for the results of the others.
+    pub(super) postponed: Option<String>,
 }
 
 impl Turn<'_> {
-    /// Writes text, and then any calls.
-    pub(super) fn write(&mut self) -> Result<(), Halt> {
-        let markers = self.vocabulary.markers;
-        if self.write_text()? == markers.end_of_turn {
+    /// Writes text and then any calls, or else starts with the call that the turn before postponed.
+    pub(super) fn write(&mut self, resumed: Option<&Tool>) -> Result<(), Halt> {
+        let Markers { call: [open, close], end_of_turn, .. } = self.vocabulary.markers;
+        if resumed.is_some() {
+            self.force(&[open])?;
+        } else if self.write_text()? == end_of_turn {
             return Ok(());
         }
-        let newline = self.vocabulary.encode("\n");
-        let mut after_call = self.vocabulary.tok_trie().singleton_token_set(markers.end_of_turn);
-        newline.iter().for_each(|&token| after_call.allow_token(token));
+        let newline = self.vocabulary.encode("\n").pop();
+        let mut after_call = self.vocabulary.tok_trie().singleton_token_set(end_of_turn);
+        newline.inspect(|&token| after_call.allow_token(token));
+
+        let mut call = self.write_call(resumed.map_or(self.tools, slice::from_ref))?;
         loop {
-            let call = self.write_call()?;
+            self.message.calls.push(call);
+            self.force(&[close])?;
+            if self.choose(&after_call, newline)? == end_of_turn {
+                return Ok(());
+            }
+            self.force(&[open])?;
+            call = self.write_call(self.tools)?;
             // Having begun to repeat itself, the model would never stop.
             if self.message.calls.contains(&call) {
                 return Ok(());
             }
-            self.message.calls.push(call);
-            self.force(&[markers.call[1]])?;
-            if self.choose(&after_call)? == markers.end_of_turn {
+            // Rather than wait for a result that it needs, the model makes one up.
+            if !numbers(&call.arguments).is_subset(&numbers(&self.prompt)) {
+                self.postponed = Some(call.name);
                 return Ok(());
             }
-            self.force(&[markers.call[0]])?;
         }
     }
 
@@ -63,7 +82,7 @@ impl Turn<'_> {
 
         let mut unsent = Vec::new();
         loop {
-            let token = self.choose(&allowed)?;
+            let token = self.choose(&allowed, None)?;
             if token == markers.end_of_turn || token == markers.call[0] {
                 return Ok(token);
             }
@@ -71,28 +90,35 @@ impl Turn<'_> {
             // A token may end inside a character, and white space may turn out to be the end of the text.
             let partial = str::from_utf8(&unsent).is_err_and(|error| error.error_len().is_none());
             if !partial && !unsent.trim_ascii().is_empty() {
-                let text = String::from_utf8_lossy(&std::mem::take(&mut unsent)).into_owned();
+                let text = String::from_utf8_lossy(&mem::take(&mut unsent)).into_owned();
                 self.message.text.push_str(&text);
                 self.deltas.send(Delta::Text(text));
             }
         }
     }
 
-    fn write_call(&mut self) -> Result<ToolCall, Halt> {
-        let head = self.write_matching(self.grammars.heads(self.tools))?;
-        let tool = self.tools.iter().find(|tool| grammar::head(tool) == head).ok_or(Halt::Grammar(head))?;
-        let rest = self.write_matching(self.grammars.arguments(tool))?;
+    fn write_call(&mut self, tools: &[Tool]) -> Result<ToolCall, Halt> {
+        let head = self.write_matching(self.grammars.heads(tools), |_| None)?;
+        let tool = tools.iter().find(|tool| grammar::head(tool) == head).ok_or(Halt::Grammar(head))?;
+        let rest = self.write_matching(self.grammars.arguments(tool), |written| tool.default_after(written))?;
         let arguments = rest.strip_suffix(grammar::TAIL).unwrap_or(&rest).trim().to_owned();
         Ok(ToolCall { id: String::new(), name: tool.name.clone(), arguments })
     }
 
-    fn write_matching(&mut self, mut matcher: Matcher) -> Result<String, Halt> {
+    /// Writes what `matcher` accepts. Given the text so far, `suggest` may name a safe way to go on.
+    fn write_matching(
+        &mut self,
+        mut matcher: Matcher,
+        suggest: impl Fn(&str) -> Option<String>,
+    ) -> Result<String, Halt> {
+        let trie = self.vocabulary.tok_trie();
         let mut written = Vec::new();
         while !matcher.is_stopped() {
             let mut tokens = matcher.compute_ff_tokens();
             if tokens.is_empty() {
                 let Ok(allowed) = matcher.compute_mask() else { break };
-                tokens.push(self.choose(&allowed)?);
+                let suggestion = suggest(&trie.decode_str(&written)).map(|text| self.vocabulary.encode(&text));
+                tokens.push(self.choose(&allowed, suggestion.and_then(|tokens| tokens.first().copied()))?);
             } else {
                 self.force(&tokens)?;
             }
@@ -100,14 +126,14 @@ impl Turn<'_> {
             _ = matcher.consume_tokens(&tokens);
             written.extend(tokens);
         }
-        match matcher.get_error() {
-            Some(error) => Err(Halt::Grammar(error)),
-            None => Ok(self.vocabulary.tok_trie().decode_str(&written)),
-        }
+        matcher.get_error().map_or_else(|| Ok(trie.decode_str(&written)), |error| Err(Halt::Grammar(error)))
     }
 
-    fn choose(&mut self, allowed: &SimpleVob) -> Result<u32, Halt> {
-        let scores = self.sequence.predict(&std::mem::take(&mut self.unread), self.cancelled)?;
+    fn choose(&mut self, allowed: &SimpleVob, safer: Option<u32>) -> Result<u32, Halt> {
+        let mut scores = self.sequence.predict(&mem::take(&mut self.unread), self.cancelled)?;
+        if let Some(token) = safer {
+            scores[token as usize] += BENEFIT_OF_DOUBT;
+        }
         let mut best = (f32::NEG_INFINITY, self.vocabulary.markers.end_of_turn);
         allowed.iter_set_entries(|token| {
             if let Some(&score) = scores.get(token)
@@ -124,5 +150,22 @@ impl Turn<'_> {
         self.tokens_left = self.tokens_left.checked_sub(tokens.len()).ok_or(Halt::OutOfTokens)?;
         self.unread.extend(tokens);
         Ok(())
+    }
+}
+
+/// The magnitudes of the numbers in `text`, as bits so that `2` equals `2.0`.
+fn numbers(text: &str) -> HashSet<u64> {
+    let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    words.filter_map(|word| word.trim_end_matches('.').parse().ok()).map(f64::to_bits).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::numbers;
+
+    #[test]
+    fn finds_numbers_however_they_are_written() {
+        assert_eq!(numbers("Oslo: -3.5°C, then 2. Done."), numbers(r#"{"numbers": [2.0, 3.5]}"#));
+        assert!(!numbers("[22.5]").is_subset(&numbers("22 and 5")));
     }
 }
