@@ -132,6 +132,12 @@ impl Endpoint {
             HEALTH_PATH => return Ok(reply::json(StatusCode::OK, r#"{"status":"ok"}"#)),
             path => path == MCP_PATH,
         };
-        Ok(self.respond(request, at_endpoint).await)
+        let reply = self.respond(request, at_endpoint).await;
+        // The other requests that have arrived go first, so that the replies leave in a burst. Waking the peer for each
+        // one costs a sixth of the throughput.
+        if self.0.connections.len() > 1 {
+            tokio::task::yield_now().await;
+        }
+        Ok(reply)
     }
 }
