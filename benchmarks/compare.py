@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS | WIDE, help="the workloads to run")
     parser.add_argument("--wide", action="store_true", help="add other sizes, windows, key orders and connections")
-    parser.add_argument("--client", metavar="PROGRAM", help="compare clients: mcp-client's example `throughput`")
+    parser.add_argument("--client", action="store_true", help="compare the two clients, with the candidate as server")
     parser.add_argument("--no-check", action="store_true", help="do not check the candidate's values (for floor)")
     parser.add_argument("command", nargs="*", help="the server, after --")
     options = parser.parse_args()
@@ -101,7 +101,7 @@ def main() -> None:
         for window, calls in ((1, 10_000), (64, 50_000)):
             for era in ("modern", "legacy"):
                 task = ["--client", str(calls), "--window", str(window), "--era", era, "--", *candidate]
-                clients = {side: program + task for side, program in (peers | {"candidate": [options.client]}).items()}
+                clients = {side: program + task for side, program in (peers | {"candidate": [str(binaries / "own-client")]}).items()}
                 report(f"client_{era}_{window}", medians(clients, 4, seeded=False), RATE, "client_cpu_us_per_call")
         return
     for name in options.only or (WORKLOADS | WIDE if options.wide else WORKLOADS):

@@ -1,9 +1,12 @@
-//! Times calls to a stats server: `throughput --client N [--window W] [--era modern|legacy] [--threads N] -- CMD...`
+//! `peer-rmcp --client` on `mcp-client`: `own-client --client N [--window W] [--era modern|legacy] [--threads N] -- CMD...`
 
-use std::{env, time::Instant};
+use std::{
+    env,
+    time::{Duration, Instant},
+};
 
-use cpu_time::ProcessTime;
 use mcp_client::{Client, Options, Process, Revision, protocol::Version};
+use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 use tokio::{runtime::Builder, task::JoinSet};
 
@@ -34,11 +37,11 @@ async fn work(client: Client, calls: impl Iterator<Item = usize>) -> Outcome {
 async fn measure(server: Process, version: Version, calls: usize, window: usize) -> Outcome {
     let options = Options { revision: Revision::Only(version), ..Options::default() };
     let client = Client::builder().options(options).connect(server).await?;
-    let (start, cpu) = (Instant::now(), ProcessTime::now());
+    let (start, cpu) = (Instant::now(), ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?);
     let workers: JoinSet<_> = (0..window).map(|first| work(client.clone(), (first..calls).step_by(window))).collect();
     workers.join_all().await.into_iter().collect::<Outcome>()?;
     let rate = calls as f64 / start.elapsed().as_secs_f64();
-    let cost = cpu.elapsed().as_secs_f64() * 1e6 / calls as f64;
+    let cost = Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()? - cpu).as_secs_f64() * 1e6 / calls as f64;
     println!(r#"{{"calls_per_s":{rate:.0},"client_cpu_us_per_call":{cost:.2}}}"#);
     client.close().await;
     Ok(())
