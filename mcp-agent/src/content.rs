@@ -1,9 +1,13 @@
 //! MCP content as input for a model. What no model can take becomes a note that says what it was.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use mcp_protocol::{CallToolResult, Content, Role};
+use mcp_protocol::{CallToolResult, Content, Raw, Role};
+use serde_json::Value;
 
-use crate::message::{Assistant, Message, Part, text_of};
+use crate::{
+    Agent,
+    message::{Assistant, Message, Part, text_of},
+};
 
 /// The strictest provider's limit on an image in Base64.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
@@ -42,18 +46,36 @@ fn binary(data: &str, label: &str) -> Part {
     }
 }
 
-/// The parts of a tool's result; never none.
-pub(crate) fn parts_of(result: &CallToolResult) -> Vec<Part> {
-    let is_blank = |block: &&Content| block.as_text().is_some_and(|text| text.trim().is_empty());
-    let blocks: Vec<_> = result.content.iter().filter(|block| !is_blank(block)).collect();
-    let mut parts: Vec<_> = blocks.iter().copied().map(Part::from).collect();
-    if blocks.iter().all(|block| block.as_text().is_none()) {
-        parts.extend(result.structured_content.iter().map(|json| Part::Text(json.to_string())));
+impl Agent {
+    /// The parts of a tool's result; never none. A small model gets structured content only in place of text.
+    pub(crate) fn parts_of(&self, result: &CallToolResult) -> Vec<Part> {
+        let is_blank = |block: &&Content| block.as_text().is_some_and(|text| text.trim().is_empty());
+        let blocks = result.content.iter().filter(|block| !is_blank(block));
+        let text = blocks.clone().filter_map(Content::as_text).collect::<Vec<_>>().join("\n");
+        let is_wanted = |json: &&Raw| text.is_empty() || (!self.model().capacity().small && says_more(json, &text));
+        let structured = result.structured_content.iter().filter(is_wanted).map(|json| Part::Text(json.to_string()));
+        let parts: Vec<_> = blocks.map(Part::from).chain(structured).collect();
+        if parts.is_empty() { vec![Part::Text("[no output]".into())] } else { parts }
     }
-    if parts.is_empty() {
-        parts.push(Part::Text("[no output]".into()));
+}
+
+/// Whether structured content holds a value that the result's text lacks. Most servers send the same in both.
+pub(crate) fn says_more(json: &Raw, text: &str) -> bool {
+    fn is_in(value: &Value, text: &str) -> bool {
+        match value {
+            Value::Null => true,
+            Value::Array(items) => items.iter().all(|item| is_in(item, text)),
+            Value::Object(members) => members.values().all(|member| is_in(member, text)),
+            Value::String(words) if text.contains(words) => true,
+            _ => text.contains(&value.to_string()),
+        }
     }
-    parts
+    // This bounds the search too.
+    if json.as_str().len() > 4 * text.len() + 100 {
+        return true;
+    }
+    let is_repeated = |value| serde_json::from_str(text).is_ok_and(|said: Value| said == value) || is_in(&value, text);
+    !json.decode().is_ok_and(is_repeated)
 }
 
 impl Message {

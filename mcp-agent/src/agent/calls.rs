@@ -10,7 +10,6 @@ use super::{Agent, AgentError, CallRecord, Event, asking::Asker, resources, tool
 use crate::{
     ResultCap,
     approval::{Action, Approval, Decision, Pin, Standing},
-    content::parts_of,
     conversation::Record,
     message::{ToolCall, ToolResult},
     util::abridge,
@@ -62,7 +61,8 @@ impl Task<'_> {
     }
 
     fn finish(&mut self, call: ToolCall, result: CallToolResult, elapsed: Duration) -> Result<(), AgentError> {
-        let result = ToolResult { call_id: call.id.clone(), content: parts_of(&result), is_error: result.failed() };
+        let result =
+            ToolResult { call_id: call.id.clone(), content: self.agent.parts_of(&result), is_error: result.failed() };
         self.conversation.record(Record::Result(result.clone()))?;
         self.events.send(Event::CallFinished { call, result, elapsed });
         Ok(())

@@ -40,7 +40,7 @@ impl Task<'_> {
         self.conversation.messages().iter().map(size).sum()
     }
 
-    /// Keeps the latest messages that fit a third of `room`, and sums up the others in another third.
+    /// Keeps the latest messages that fit a third of `room`, and sums up the others in at most another third.
     async fn compact(&mut self, room: usize) -> Result<bool, AgentError> {
         let messages = self.conversation.messages();
         let replaces = first_kept(messages, room / 3);
@@ -91,7 +91,8 @@ fn first_kept(messages: &[Message], room: usize) -> usize {
     let mut used = 0;
     for (index, message) in messages.iter().enumerate().rev() {
         used += size(message);
-        if used > room {
+        // The model has yet to see the latest results, so they get more room.
+        if used > if first == messages.len() { 2 * room } else { room } {
             break;
         }
         if !matches!(message, Message::Results(_)) {

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::{Agent, asking::Asker, calls::UNNAMED, run::Events};
 use crate::{
-    content::parts_of,
     message::{Message, Part},
     model::ToolSpec,
 };
@@ -36,7 +35,7 @@ impl Agent {
     pub async fn attachment(&self, uri: &str) -> Result<Vec<Part>, Error> {
         let (server, _) = self.server_of(uri).await?;
         let client = Asker::new(self, Events::default()).client(server);
-        Ok(parts_of(&self.resource(&client, uri).await?))
+        Ok(self.parts_of(&self.resource(&client, uri).await?))
     }
 
     /// The messages of a server's prompt.

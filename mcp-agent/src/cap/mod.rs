@@ -9,12 +9,16 @@ use async_trait::async_trait;
 use mcp_protocol::{
     CallToolResult, Content, Object, Raw, Request, Response,
     method::{CallTool, ListTools},
+    tasks::GetTask,
 };
 use mcp_rpc::{Caller, Context, Error, Service, lock};
 use serde_json::json;
 
 use self::{reading::Reading, shelf::Shelf};
-use crate::util::{head, tail};
+use crate::{
+    content::says_more,
+    util::{head, tail},
+};
 
 /// Room for the marks around an excerpt or a page, so that the whole stays within the limit.
 const MARK_CHARS: usize = 300;
@@ -66,15 +70,15 @@ impl<S> ResultCap<S> {
                 None => blocks.push(block),
             }
         }
-        let text = texts.join("\n");
-        let too_long = |text: &str| head(text, self.max_chars).len() < text.len();
-        let structured = result.get("structuredContent").filter(|json| too_long(json.as_str()));
-        let shown = match structured {
-            _ if too_long(&text) => self.excerpt(text, caller),
-            Some(json) if text.is_empty() => self.excerpt(json.to_string(), caller),
-            Some(json) => self.excerpt(format!("{text}\n{json}"), caller),
-            None => return result,
-        };
+        let mut text = texts.join("\n");
+        let fits = |text: &str| head(text, self.max_chars).len() == text.len();
+        if let Some(json) = result.get("structuredContent").filter(|json| fits(&text) && says_more(json, &text)) {
+            text = format!("{text}\n{json}").trim_start().into();
+        }
+        if fits(&text) {
+            return result;
+        }
+        let shown = self.excerpt(text, caller);
         blocks.insert(0, Object::new().with("type", "text").with("text", shown).into());
         result.remove("structuredContent");
         result.with("content", Raw::array(&blocks))
@@ -117,13 +121,20 @@ impl<S: Service> Service for ResultCap<S> {
             let is_first_page = request.params.text("cursor").is_none();
             return extend_list(self.inner.call(request, cx).await?, is_first_page);
         }
+        let caller = cx.caller.clone();
+        if request.is::<GetTask>() {
+            let mut task = self.inner.call(request, cx).await?;
+            if let Some(result) = task.object("result") {
+                task.insert("result", self.cut(result, &caller));
+            }
+            return Ok(task);
+        }
         if !request.is::<CallTool>() {
             return self.inner.call(request, cx).await;
         }
         if request.params.text("name").is_some_and(|name| name == ResultCap::TOOL) {
-            return Ok(Object::encode(&self.read(&request, &cx.caller))?);
+            return Ok(Object::encode(&self.read(&request, &caller))?);
         }
-        let caller = cx.caller.clone();
         Ok(self.cut(self.inner.call(request, cx).await?, &caller))
     }
 }

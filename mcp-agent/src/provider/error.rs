@@ -57,6 +57,11 @@ impl ProviderError {
         Self::Unreachable { origin: url.origin().ascii_serialization(), cause: root_cause(&error.without_url()) }
     }
 
+    pub(super) fn is_about_images(&self) -> bool {
+        let Self::Status { message, .. } = self else { return false };
+        ["image", "multimodal"].iter().any(|sign| message.to_lowercase().contains(sign))
+    }
+
     /// A failure within a stream, from the event or response that holds it.
     pub(super) fn failed(holder: &Value) -> Self {
         Self::Failed(describe(holder).unwrap_or_else(|| "no reason given".into()))

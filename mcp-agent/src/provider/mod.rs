@@ -19,8 +19,8 @@ use serde_json::Value;
 
 pub use self::error::ProviderError;
 use crate::{
-    message::{Assistant, Native, ToolCall},
-    model::{Capacity, Deltas, Model, ModelError, Prompt, Reply},
+    message::{Assistant, Message, Native, Part, ToolCall},
+    model::{Capacity, Delta, Deltas, Model, ModelError, Prompt, Reply},
     schema::Dialect,
     util::legal,
 };
@@ -169,9 +169,33 @@ impl Model for Provider {
     }
 
     async fn reply(&self, prompt: Prompt<'_>, deltas: Deltas) -> Result<Reply, ModelError> {
-        let response = self.post((self.adapter.request)(self, prompt), &deltas).await?;
-        Ok(self.read(response, &deltas).await?)
+        let post = |prompt| self.post((self.adapter.request)(self, prompt), &deltas);
+        let mut response = post(prompt).await;
+        // An image that the model cannot take would otherwise fail every later turn of the conversation.
+        let messages;
+        if let Err(error) = &response
+            && error.is_about_images()
+            && let Some(plain) = without_images(prompt.messages)
+        {
+            deltas.send(Delta::Retry { cause: format!("{error}; leaving the images out"), after: Duration::ZERO });
+            messages = plain;
+            response = post(Prompt { messages: &messages, ..prompt }).await;
+        }
+        Ok(self.read(response?, &deltas).await?)
     }
+}
+
+/// `None` if there are no images.
+fn without_images(messages: &[Message]) -> Option<Vec<Message>> {
+    let mut messages = messages.to_vec();
+    let contents = messages.iter_mut().flat_map(|message| match message {
+        Message::User(parts) => vec![parts],
+        Message::Results(results) => results.iter_mut().map(|result| &mut result.content).collect(),
+        Message::Assistant(_) => Vec::new(),
+    });
+    let images = contents.flatten().filter(|part| matches!(part, Part::Image { .. }));
+    let replaced = images.map(|image| *image = Part::Text("[an image, which you cannot be shown]".into())).count();
+    (replaced > 0).then_some(messages)
 }
 
 fn variable(name: &str) -> Option<String> {

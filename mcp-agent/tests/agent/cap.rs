@@ -6,7 +6,7 @@ use mcp_agent::{Conversation, ResultCap, model::Capacity};
 use mcp_client::Client;
 use mcp_protocol::{CallToolResult, Content};
 use mcp_rpc::{Caller, Context};
-use mcp_server::{Server, Tool};
+use mcp_server::{Server, Tool, store::Store};
 use serde_json::{Value, json};
 
 use crate::script::{Nothing, Script, agent_over, calls, says};
@@ -86,4 +86,12 @@ async fn a_small_model_gets_a_small_excerpt_and_only_then_the_tool() {
     agent_over(model.clone(), server()).run(&mut Conversation::new(), "Go").await.unwrap();
     assert!((5000..6100).contains(&model.seen(1).results()[0].1.chars().count()));
     assert_eq!([0, 1].map(|turn| model.seen(turn).tool_names().contains(&"read_result")), [false, true]);
+}
+
+#[tokio::test]
+async fn the_result_of_a_task_is_cut_too() {
+    let store = Store::sqlite(":memory:");
+    let server = Server::new("desk", "1").task("slow", "Slow", |Nothing {}| async { long_text() }).store(store);
+    let result = call(&Client::new(ResultCap::new(server, LIMIT)), "slow", json!({})).await;
+    assert!(result.text().contains("[Excerpt"));
 }

@@ -8,7 +8,7 @@ use crate::{
     terminal::Terminal,
 };
 
-const SAVE: (&str, &str) = ("desk__save", r#"{"text":"every word"}"#);
+const SAVE: (&str, &str) = ("desk__save", r#"{"text":"every w\u006frd"}"#);
 
 async fn leave(mut terminal: Terminal) {
     terminal.edit("\x04").await;

@@ -3,7 +3,13 @@
 use std::time::Duration;
 
 use axum::response::Response;
-use mcp_agent::{AgentError, Conversation, Event, Unfinished, approval::Decision, model::Delta, provider::Api};
+use mcp_agent::{
+    AgentError, Conversation, Event, Unfinished,
+    approval::Decision,
+    message::{Message, Part},
+    model::Delta,
+    provider::Api,
+};
 use serde_json::json;
 
 use crate::{
@@ -107,4 +113,16 @@ async fn a_prompt_that_the_provider_finds_too_long_is_compacted_and_sent_again()
     assert_eq!(agent.run(&mut conversation, "Go on").await.unwrap().answer, "Done.");
     let last = mock.received().pop().unwrap().text;
     assert!(last.contains("In short.") && last.contains("Go on") && !last.contains("word"), "{last}");
+}
+
+#[tokio::test]
+async fn a_model_that_takes_no_images_goes_on_without_them() {
+    let api = Api::Compatible;
+    let mock = Mock::start([refusal(400, &[], "Image input is not supported"), turn(api, "Done.", &[])]).await;
+    let image = Message::User(vec![Part::Image { media_type: "image/gif".into(), data: "R0lGODlh".into() }]);
+    Desk::default().agent(mock.provider(api)).run(&mut Conversation::new(), image).await.unwrap();
+    assert_eq!(
+        mock.received().iter().map(|request| request.text.contains("R0lGODlh")).collect::<Vec<_>>(),
+        [true, false]
+    );
 }

@@ -139,3 +139,20 @@ async fn a_model_sees_instructions_and_resources_unless_it_is_small() {
     agent_over(small.clone(), server()).run(&mut Conversation::new(), "Go").await.unwrap();
     assert!(small.seen(0).system.is_empty() && small.seen(0).tools.is_empty());
 }
+
+#[tokio::test]
+async fn structured_content_is_added_only_if_it_says_more_than_the_text() {
+    for (text, json, is_added) in [
+        ("Created", r#"{"id":18446744073709551617}"#, true),
+        (r#"{ "name": "\u00e9" }"#, r#"{"name":"é"}"#, false),
+        ("a\nb", r#"{"result":["a","b"]}"#, false),
+    ] {
+        let both = move |Nothing {}| async move {
+            CallToolResult { structured_content: json.parse().ok(), ..CallToolResult::new([text.into()]) }
+        };
+        let model = Script::new([calls(&[("desk__both", "")]), says("Done.")]);
+        let agent = agent_over(model.clone(), Server::new("desk", "1").with(Tool::new("both", "", both).read_only()));
+        agent.run(&mut Conversation::new(), "Go").await.unwrap();
+        assert_eq!(model.seen(1).results()[0].1, if is_added { format!("{text}\n{json}") } else { text.into() });
+    }
+}

@@ -89,13 +89,18 @@ pub(super) async fn approve(approval: &Approval) -> Decision {
     Decision::No
 }
 
-/// Each argument in full, as the JSON that would be sent.
+/// Each argument in full. A string is shown as the server will read it, whatever escapes the model chose.
 fn members(arguments: &Raw) -> String {
     let members = Object::split(arguments).unwrap_or_default();
     if members.is_empty() {
         return "(no arguments)".into();
     }
-    members.iter().map(|(name, value)| format!("{}: {value}\n", name.escape_debug())).collect()
+    let shown = |value: &Raw| match value.as_text() {
+        Some(text) if text.contains('\n') => text.split('\n').map(|line| format!("\n    {line}")).collect(),
+        Some(text) => format!(" {}", Raw::from(&*text)),
+        None => format!(" {value}"),
+    };
+    members.iter().map(|(name, value)| format!("{}:{}\n", name.escape_debug(), shown(value))).collect()
 }
 
 fn transcript(request: &CreateMessageParams) -> String {

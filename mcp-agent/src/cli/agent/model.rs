@@ -16,9 +16,8 @@ pub(in crate::cli) struct ModelArgs {
     #[arg(long, short, env = "MCP_AGENT_MODEL", help = format!("{FORMS}; by default the first whose key is set"))]
     model: Option<Choice>,
 
-    /// The provider's address, such as http://localhost:11434/v1
+    /// The provider's address, such as `http://localhost:11434/v1`
     #[arg(long, value_name = "URL", requires = "model")]
-    #[expect(rustdoc::bare_urls, reason = "this is help text")]
     base_url: Option<String>,
 
     /// The size of a provider's context, past which the conversation is compacted
