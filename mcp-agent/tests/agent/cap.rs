@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use mcp_agent::{Conversation, ResultCap, model::Capacity};
 use mcp_client::Client;
-use mcp_protocol::{CallToolResult, Content};
-use mcp_rpc::{Caller, Context};
-use mcp_server::{Server, Tool, store::Store};
+use mcp_protocol::{CallToolResult, Content, Object, Request, Response};
+use mcp_rpc::{Caller, Context, Error, Service, async_trait};
+use mcp_server::{Server, Tool};
 use serde_json::{Value, json};
 
 use crate::script::{Nothing, Script, agent_over, calls, says};
@@ -88,10 +88,21 @@ async fn a_small_model_gets_a_small_excerpt_and_only_then_the_tool() {
     assert_eq!([0, 1].map(|turn| model.seen(turn).tool_names().contains(&"read_result")), [false, true]);
 }
 
+/// Answers every request with a finished task.
+struct Finished;
+
+#[async_trait]
+impl Service for Finished {
+    async fn call(&self, _: Request, _: Context) -> Result<Response, Error> {
+        let result = Object::encode(&CallToolResult::new([long_text().into()]))?;
+        Ok(Object::new().with("status", "completed").with("result", result))
+    }
+}
+
 #[tokio::test]
 async fn the_result_of_a_task_is_cut_too() {
-    let store = Store::sqlite(":memory:");
-    let server = Server::new("desk", "1").task("slow", "Slow", |Nothing {}| async { long_text() }).store(store);
-    let result = call(&Client::new(ResultCap::new(server, LIMIT)), "slow", json!({})).await;
-    assert!(result.text().contains("[Excerpt"));
+    let request = Request::new("tasks/get", Object::new().with("taskId", "1"));
+    let task = ResultCap::new(Finished, LIMIT).call(request, Context::default()).await.unwrap();
+    let text = task.get("result").unwrap().decode::<CallToolResult>().unwrap().text();
+    assert!(text.contains("[Excerpt") && text.chars().count() <= LIMIT);
 }
