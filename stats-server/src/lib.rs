@@ -12,9 +12,17 @@ use crate::stat::Stat;
 /// The statistics tools, and a resource with the definition of each statistic.
 pub fn server() -> Server {
     let tools = [
-        Tool::new("calculate_stats", "Calculate one statistic of a list of numbers", tools::calculate_stats),
-        Tool::new("list_available_stats", "List the names of the statistics", tools::list_available_stats),
-        Tool::new("describe_numbers", "Calculate all statistics of a list of numbers", tools::describe_numbers),
+        Tool::new(
+            "calculate_stats",
+            "Calculate the mean (average), median, standard deviation, smallest or largest of a list of numbers",
+            tools::calculate_stats,
+        ),
+        Tool::new("list_available_stats", "List the names of the supported statistics", tools::list_available_stats),
+        Tool::new(
+            "describe_numbers",
+            "Summarize or describe a list of numbers, with all statistics at once",
+            tools::describe_numbers,
+        ),
         Tool::blocking("bootstrap_interval", "Estimate a statistic's confidence interval", tools::bootstrap_interval),
     ];
     let tools = tools.map(|tool| tool.read_only().idempotent().open_world(false));
