@@ -103,3 +103,24 @@ pub(super) fn head(tool: &Tool) -> String {
 
 /// What follows a call's arguments.
 pub(super) const TAIL: &str = "}\n";
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::BTreeMap, fs};
+
+    use llguidance::toktrie::ApproximateTokEnv;
+
+    use super::*;
+
+    #[test]
+    fn the_schemas_of_real_servers_have_grammars() {
+        let Some(catalog) = test_support::shared("data/tool-search/catalog.json") else { return };
+        let servers: BTreeMap<String, Vec<Value>> = serde_json::from_slice(&fs::read(catalog).unwrap()).unwrap();
+        let grammars = Grammars::new(&ApproximateTokEnv::single_byte_env()).unwrap();
+        let failures = servers.values().flatten().filter_map(|tool| {
+            let schema = Tool::from(&ToolSpec::new("", "", &tool["inputSchema"])).schema;
+            Some(format!("{}: {:.200}", tool["name"], grammars.object(schema).get_error()?))
+        });
+        assert_eq!(failures.collect::<Vec<_>>(), [""; 0]);
+    }
+}

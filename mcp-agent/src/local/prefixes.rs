@@ -93,11 +93,11 @@ fn evict(folder: &Path, max_bytes: u64) -> io::Result<()> {
         files.push((Reverse(metadata.modified()?), metadata.len(), entry.path()));
     }
     files.sort();
-    let mut total = 0;
+    let mut room = max_bytes;
     for (_, size, path) in files {
-        total += size;
-        if total > max_bytes {
-            fs::remove_file(path)?;
+        match room.checked_sub(size) {
+            Some(left) => room = left,
+            None => fs::remove_file(path)?,
         }
     }
     Ok(())

@@ -154,3 +154,42 @@ fn spaced_json(value: &Value) -> String {
     value.serialize(&mut Serializer::with_formatter(&mut text, Spaced)).expect("a JSON value can be written");
     String::from_utf8(text).expect("JSON is UTF-8")
 }
+
+#[cfg(test)]
+mod tests {
+    use llguidance::toktrie::TokenizerEnv;
+
+    use super::*;
+    use crate::{message::Part, model::ToolSpec};
+
+    /// A token for each character of plain text.
+    fn vocabulary() -> Vocabulary {
+        let markers = "<|start_of_role|> <|end_of_role|> <tools> </tools> <tool_call> </tool_call> <tool_response> \
+            </tool_response> <|end_of_text|>";
+        let characters = ('!'..='~').chain(['Ġ', 'Ċ']).map(String::from);
+        let ids: serde_json::Map<_, _> =
+            characters.chain(markers.split(' ').map(String::from)).zip((0..).map(Value::from)).collect();
+        let bytes = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true});
+        let model = json!({"type": "BPE", "vocab": ids, "merges": []});
+        let tokenizer = json!({"added_tokens": [], "pre_tokenizer": bytes, "decoder": bytes, "model": model});
+        Vocabulary::parse(&tokenizer.to_string(), ids.len()).unwrap()
+    }
+
+    /// The expected text is what Jinja makes of the model's `chat_template.jinja`.
+    #[test]
+    fn matches_the_models_own_template() {
+        let tool = ToolSpec::new("add", "Add <two>", &json!({"type": "object", "required": ["a", "b"]}));
+        let call = ToolCall { id: String::new(), name: "add".into(), arguments: r#"{"a": 1, "b": 2}"#.into() };
+        let result = ToolResult { call_id: String::new(), content: vec![Part::Text("3".into())], is_error: false };
+        let messages = [
+            Message::user("1 + 2?"),
+            Message::Assistant(Assistant { text: "Let me see.".into(), calls: vec![call], native: None }),
+            Message::Results(vec![result]),
+        ];
+        let vocabulary = vocabulary();
+        let mut template = Template::new(&vocabulary, "Be brief.", &[Tool::from(&tool)]);
+        messages.iter().for_each(|message| template.push(message));
+        let text = vocabulary.tok_trie().decode_str(&template.finish());
+        assert_eq!(text, include_str!("../../tests/local/prompt.txt").trim_end());
+    }
+}

@@ -36,7 +36,7 @@ impl Vocabulary {
         Error::reading(&folder.join(TOKENIZER_FILE), |path| Self::parse(&fs::read_to_string(path)?, size))
     }
 
-    fn parse(text: &str, size: usize) -> Result<Self, Cause> {
+    pub(super) fn parse(text: &str, size: usize) -> Result<Self, Cause> {
         let (tokenizer, bytes) = rayon::join(|| text.parse::<Tokenizer>(), || token_bytes(text));
         let (tokenizer, mut bytes) = (tokenizer?, bytes?);
         if bytes.len() > size {
