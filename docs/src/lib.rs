@@ -11,4 +11,5 @@ macro_rules! pages {
 pages! {
     extending: "../extending.md",
     server: "../server.md",
+    tasks: "../tasks.md",
 }

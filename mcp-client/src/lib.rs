@@ -14,7 +14,7 @@ mod process;
 mod remote;
 mod transport;
 
-pub use client::{Client, ClientBuilder, Subscription};
+pub use client::{Client, ClientBuilder, Started, Subscription, TaskHandle};
 pub use connection::Connection;
 pub use listing::Listing;
 pub use mcp_protocol as protocol;

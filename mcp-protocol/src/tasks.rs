@@ -1,6 +1,6 @@
 //! The tasks extension: a call answers with an id, and the client fetches the result later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,6 +19,8 @@ pub const TASK_ID: &str = "taskId";
 /// Ours, in the `_meta` of a working task: its latest [`ProgressParams`](crate::ProgressParams).
 pub const PROGRESS: &str = "progress";
 
+/// How many tasks one subscription may name, since each has to be looked up again and again.
+const MAX_WATCHED: usize = 256;
 const TASK_IDS: &str = "taskIds";
 
 methods! {
@@ -133,6 +135,15 @@ impl SubscriptionFilter {
     /// The tasks whose changes are chosen.
     pub fn task_ids(&self) -> impl Iterator<Item = &str> {
         self.extra.get(TASK_IDS).and_then(|ids| ids.as_array()).into_iter().flatten().filter_map(|id| id.as_str())
+    }
+
+    /// Those of them that a server is to look up, each once. It fails if `client` may not ask for them.
+    pub fn checked_task_ids(&self, client: &ClientCapabilities) -> Result<BTreeSet<&str>, ErrorObject> {
+        let ids: BTreeSet<_> = self.task_ids().collect();
+        if ids.len() > MAX_WATCHED {
+            return Err(ErrorObject::invalid_params(format!("A subscription may name at most {MAX_WATCHED} tasks")));
+        }
+        if ids.is_empty() { Ok(ids) } else { client.require_tasks().map(|()| ids) }
     }
 
     /// Chooses the changes of these tasks.

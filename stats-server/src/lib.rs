@@ -23,7 +23,8 @@ pub fn server() -> Server {
             "Summarize or describe a list of numbers, with all statistics at once",
             tools::describe_numbers,
         ),
-        Tool::blocking("bootstrap_interval", "Estimate a statistic's confidence interval", tools::bootstrap_interval),
+        Tool::blocking("bootstrap_interval", "Estimate a statistic's confidence interval", tools::bootstrap_interval)
+            .task(),
     ];
     let tools = tools.map(|tool| tool.read_only().idempotent().open_world(false));
     let server = tools.into_iter().fold(Server::new("stats", env!("CARGO_PKG_VERSION")), Server::with);

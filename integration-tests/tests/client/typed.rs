@@ -111,7 +111,8 @@ async fn questions_go_to_the_handlers_whose_capabilities_are_declared() {
     let seen = value(&client.call_tool("ask", ()).await.unwrap().structured_content);
     assert_eq!(seen["inputResponses"], json!({ "k": { "action": "accept", "content": { "size": 3 } } }));
     assert_eq!(seen["requestState"], "s");
-    assert_eq!(seen["_meta"][meta::CLIENT_CAPABILITIES], json!({ "elicitation": { "form": {} } }));
+    let declared = json!({ "elicitation": { "form": {} }, "extensions": { "io.modelcontextprotocol/tasks": {} } });
+    assert_eq!(seen["_meta"][meta::CLIENT_CAPABILITIES], declared);
     assert!(Client::new(service).call_tool("ask", ()).await.unwrap_err().to_string().contains("no handler"));
 }
 

@@ -16,13 +16,13 @@ use mcp_protocol::{
 use mcp_router::Router;
 use mcp_rpc::{Context, Error};
 
-use super::{Failure, Signals, WithServers, arguments, content::Printer, servers, terminal};
+use super::{Failure, Signals, WithServers, arguments, content::Printer, servers, task, terminal};
 
 #[derive(clap::Args)]
-struct Output {
+pub(super) struct Output {
     /// Print the MCP result
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     /// Where images and other binary results are saved
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     output_dir: PathBuf,
@@ -38,6 +38,9 @@ pub(super) struct CallArgs {
     /// All arguments as a JSON object; @FILE reads it from a file, and - from stdin
     #[arg(long, value_name = "JSON", conflicts_with = "pairs")]
     args: Option<String>,
+    /// Print a task id at once, for `mcp-agent task`, and let the call go on in the background
+    #[arg(long)]
+    detach: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -65,6 +68,9 @@ pub(super) struct PromptArgs {
 }
 
 pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure> {
+    if args.detach && task::is_keeper() {
+        return task::keep(&args.tool, router).await;
+    }
     let pairs = arguments::split(&args.pairs)?;
     let given = match args.args {
         // Off this thread, so that Ctrl-C is heard while stdin is silent.
@@ -81,15 +87,24 @@ pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure>
                 .into()
         }
     };
-    let response =
-        send::<CallTool>(router, Object::new().with("name", &*tool.name).with("arguments", arguments)).await?;
+    let response = match args.detach {
+        true => task::detach(router, &tool, arguments, &args.output).await?,
+        false => {
+            Some(send::<CallTool>(router, Object::new().with("name", &*tool.name).with("arguments", arguments)).await?)
+        }
+    };
+    response.map_or(Ok(()), |response| show(&response, &tool.name, &args.output))
+}
+
+/// Prints a tool's result.
+pub(super) fn show(response: &Response, name: &str, output: &Output) -> Result<(), Failure> {
     let failed = response.get("isError").is_some_and(|flag| flag.as_str() == "true");
-    let shown = if args.output.json {
-        terminal::print_json(&response).map_err(Failure::from)
+    let shown = if output.json {
+        terminal::print_json(response).map_err(Failure::from)
     } else if failed {
-        return Err(Failure::failed(format!("{} failed: {}", tool.name, response.decode::<CallToolResult>()?.text())));
+        return Err(Failure::failed(format!("{name} failed: {}", response.decode::<CallToolResult>()?.text())));
     } else {
-        print_result(&response.decode()?, &Printer::new(&args.output.output_dir, &tool.name))
+        print_result(&response.decode()?, &Printer::new(&output.output_dir, name))
     };
     if failed { Err(Failure::reported()) } else { shown }
 }
@@ -152,15 +167,18 @@ fn print_result(result: &CallToolResult, printer: &Printer) -> Result<(), Failur
     }
 }
 
-/// Sends a request, and shows its progress on a terminal.
 async fn send<M: Method>(router: &Router, params: Object) -> Result<Response, Error> {
-    let (client, request) = (Client::new(router.clone()), Request::new(M::NAME, params));
+    with_progress(Client::new(router.clone()), async |client| client.send(Request::new(M::NAME, params)).await).await
+}
+
+/// Shows the progress of the client's work on a terminal.
+pub(super) async fn with_progress<T>(client: Client, work: impl AsyncFnOnce(Client) -> T) -> T {
     if !io::stderr().is_terminal() {
-        return client.send(request).await;
+        return work(client).await;
     }
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     let shown = bar.clone();
-    let outcome = client.with_progress(move |progress| show_progress(&shown, &progress)).send(request).await;
+    let outcome = work(client.with_progress(move |progress| show_progress(&shown, &progress))).await;
     bar.finish_and_clear();
     outcome
 }

@@ -16,6 +16,7 @@ mod run;
 mod serve;
 mod servers;
 mod signals;
+mod task;
 mod terminal;
 mod trust;
 
@@ -46,6 +47,9 @@ enum Command {
     Tools(WithServers<list::Args>),
     /// Call a tool
     Call(WithServers<call::CallArgs>),
+    /// Follow up a call that was detached
+    #[command(subcommand)]
+    Task(task::Command),
     /// List the servers' resources and resource templates
     Resources(WithServers<list::Args>),
     /// Read a resource
@@ -110,6 +114,7 @@ impl Command {
             Self::Chat(command) => chat::run(command).await,
             Self::Tools(command) => command.run(afresh, list::tools).await,
             Self::Call(command) => command.run(Builder::unwatched, call::call).await,
+            Self::Task(command) => command.run().await,
             Self::Resources(command) => command.run(afresh, list::resources).await,
             Self::Read(command) => call::read(command).await,
             Self::Prompts(command) => command.run(afresh, list::prompts).await,

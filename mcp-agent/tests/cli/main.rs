@@ -10,6 +10,8 @@ mod peers;
 #[cfg(unix)]
 mod processes;
 #[cfg(unix)]
+mod tasks;
+#[cfg(unix)]
 mod terminal;
 
 use std::{

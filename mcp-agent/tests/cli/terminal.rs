@@ -44,9 +44,9 @@ fn tables_fit_the_terminal_and_obey_no_color() {
 
 #[test]
 fn progress_is_drawn_as_a_bar() {
-    let call = ["call", "bootstrap_interval", "numbers=1,2,3,4", "stat=mean", "resamples=200000"];
-    let shown = screen(User::new().command(&call), "");
-    assert!(shown.contains('%') && shown.contains("low"), "{shown}");
+    let Some(user) = crate::tasks::with_forgetful_server() else { return };
+    let shown = screen(user.command(&["call", "job", "brief=true"]), "");
+    assert!(shown.contains('%') && shown.contains("brief"), "{shown}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use mcp_rpc::{Context, Error, Service};
 use super::{
     Client, Shared,
     handlers::{Handlers, handler, with_defaults},
+    tasks,
 };
 use crate::{Connection, Options, Transport};
 
@@ -22,6 +23,7 @@ pub struct ClientBuilder {
     options: Options,
     info: Option<Implementation>,
     handlers: Handlers,
+    without_tasks: bool,
 }
 
 impl ClientBuilder {
@@ -78,21 +80,26 @@ impl ClientBuilder {
         self
     }
 
+    /// Does not declare the tasks extension, so that servers answer every call in place.
+    pub fn without_tasks(self) -> Self {
+        Self { without_tasks: true, ..self }
+    }
+
     /// Opens a connection, and gives its client.
     pub async fn connect(self, transport: impl Into<Transport>) -> Result<Client, Error> {
-        let (options, handlers) = self.finish();
+        let (takes_tasks, (options, handlers)) = (!self.without_tasks, self.finish());
         let connection = Connection::open_with(transport.into(), options.clone(), Some(handlers.clone())).await?;
-        Ok(assemble(Arc::new(connection.clone()), Some(connection), &options, handlers))
+        Ok(assemble(Arc::new(connection.clone()), Some(connection), &options, handlers, takes_tasks))
     }
 
     /// Gives a client of `service`.
     pub fn build(self, service: impl Service) -> Client {
-        let (options, handlers) = self.finish();
-        assemble(Arc::new(service), None, &options, handlers)
+        let (takes_tasks, (options, handlers)) = (!self.without_tasks, self.finish());
+        assemble(Arc::new(service), None, &options, handlers, takes_tasks)
     }
 
     fn finish(self) -> (Options, Arc<Handlers>) {
-        let Self { mut options, info, handlers } = self;
+        let Self { mut options, info, handlers, .. } = self;
         options.info = info.unwrap_or(options.info);
         handlers.declare(&mut options.capabilities);
         (options, Arc::new(handlers))
@@ -104,11 +111,13 @@ fn assemble(
     connection: Option<Connection>,
     options: &Options,
     handlers: Arc<Handlers>,
+    takes_tasks: bool,
 ) -> Client {
+    let capabilities = if takes_tasks { tasks::declare(&options.capabilities) } else { options.capabilities.clone() };
     let mut identity = Object::new()
         .with(meta::PROTOCOL_VERSION, Version::LATEST)
         .with(meta::CLIENT_INFO, Raw::encode(&options.info).unwrap_or_default())
-        .with(meta::CLIENT_CAPABILITIES, &options.capabilities);
+        .with(meta::CLIENT_CAPABILITIES, capabilities);
     if let Some((level, _)) = &handlers.log {
         identity.insert(meta::LOG_LEVEL, Raw::encode(level).unwrap_or_default());
     }
@@ -118,6 +127,7 @@ fn assemble(
         handlers,
         identity,
         call_timeout: options.call_timeout,
+        max_call_time: options.max_call_time.max(options.call_timeout),
         cache: Arc::default(),
         #[cfg(feature = "validate")]
         schemas: Default::default(),

@@ -7,6 +7,7 @@ mod handlers;
 mod schemas;
 mod subscription;
 mod tap;
+mod tasks;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -20,10 +21,12 @@ use mcp_protocol::{
         CallTool, Complete, Discover, GetPrompt, List, ListPrompts, ListResourceTemplates, ListResources, ListTools,
         Log, Progress, ReadResource,
     },
+    tasks::Task,
 };
 use mcp_rpc::{Context, Error, Service, async_trait};
 use serde::Serialize;
 pub use subscription::Subscription;
+pub use tasks::{Started, TaskHandle};
 
 use self::tap::Tap;
 use crate::{Connection, Listing, Transport};
@@ -50,6 +53,7 @@ struct Shared {
     /// The members of `_meta` that say who this client is.
     identity: Object,
     call_timeout: Duration,
+    max_call_time: Duration,
     cache: Arc<cache::Cache>,
     #[cfg(feature = "validate")]
     schemas: schemas::OutputSchemas,
@@ -129,7 +133,8 @@ impl Client {
     /// Calls a tool. `arguments` is a struct, a map, or `()` for none.
     ///
     /// A tool that fails gives a result that has [`failed`](CallToolResult::failed). So does one whose structured
-    /// content breaks the output schema that [`list_tools`](Self::list_tools) saw.
+    /// content breaks the output schema that [`list_tools`](Self::list_tools) saw. If the server makes a task of the
+    /// call, this waits for it; [`start_tool`](Self::start_tool) does not.
     pub async fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<CallToolResult, Error> {
         let outcome = self.typed::<CallTool>(named(name, &arguments)?).await;
         if matches!(&outcome, Err(Error::Rpc(error)) if error.code == ErrorObject::INVALID_PARAMS) {
@@ -203,11 +208,20 @@ impl Client {
     }
 
     async fn typed<M: Method>(&self, params: Object) -> Result<M::Output, Error> {
-        let result = self.exchange(Request::new(M::NAME, params), &self.cx).await?;
-        result.decode().map_err(|error| Error::Invalid(format!("the result of {} is malformed: {error}", M::NAME)))
+        decoded::<M>(&self.exchange(Request::new(M::NAME, params), &self.cx).await?)
     }
 
     async fn exchange(&self, request: Request, cx: &Context) -> Result<Response, Error> {
+        let is_call = request.is::<CallTool>();
+        let result = self.round_trips(request, cx).await?;
+        match Task::of(&result) {
+            Some(task) if is_call => Box::pin(self.see_through(task?, cx.clone())).await,
+            Some(_) => Err(Error::Invalid("the server answered with a task, which only a tool's call can be".into())),
+            None => Ok(result),
+        }
+    }
+
+    async fn round_trips(&self, request: Request, cx: &Context) -> Result<Response, Error> {
         let Shared { service, cache, .. } = &*self.shared;
         let slot = cache.slot(&request, cx);
         if let Some(fresh) = slot.as_ref().and_then(|slot| cache.get(slot)) {
@@ -254,6 +268,10 @@ impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Client").field("connection", &self.connection()).finish_non_exhaustive()
     }
+}
+
+fn decoded<M: Method>(result: &Response) -> Result<M::Output, Error> {
+    result.decode().map_err(|error| Error::Invalid(format!("the result of {} is malformed: {error}", M::NAME)))
 }
 
 fn named(name: &str, arguments: &impl Serialize) -> Result<Object, Error> {

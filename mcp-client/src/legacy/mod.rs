@@ -67,8 +67,9 @@ impl Legacy {
     }
 
     fn may_ask(&self, request: &Request, cx: &Context) -> bool {
-        !self.session.link.options.capabilities.is_empty()
-            || cx.meta.get(meta::CLIENT_CAPABILITIES).is_some_and(|declared| *declared != Raw::EMPTY_OBJECT)
+        let takes_questions = |capabilities: &Object| capabilities.iter().any(|(name, _)| name != "extensions");
+        takes_questions(&self.session.link.options.capabilities)
+            || cx.meta.object(meta::CLIENT_CAPABILITIES).is_some_and(|declared| takes_questions(&declared))
             || request.params.get(InputRequired::STATE).is_some()
     }
 
@@ -76,7 +77,8 @@ impl Legacy {
         if cx.meta.get(meta::CLIENT_CAPABILITIES).is_none() {
             cx.meta.insert(meta::CLIENT_CAPABILITIES, &self.session.link.options.capabilities);
         }
-        let first_try = request.params.get(InputRequired::RESPONSES).is_none();
+        // Answers to other questions, such as for roots, may have come in between.
+        let visited = request.params.object(InputRequired::RESPONSES).is_some_and(|it| it.get("visit-1").is_some());
         let outcome = if request.params.get(InputRequired::STATE).is_some() {
             self.parking.resume(&request, &cx, call).await
         } else {
@@ -84,7 +86,7 @@ impl Legacy {
             self.parking.start(self.session.clone(), request, &cx, call).await
         };
         match outcome {
-            Err(Error::Rpc(error)) if error.code == URL_ELICITATION_REQUIRED && first_try => {
+            Err(Error::Rpc(error)) if error.code == URL_ELICITATION_REQUIRED && !visited => {
                 visits(error.data.as_ref(), &cx).ok_or(error)?.to_response().map_err(Into::into)
             }
             outcome => outcome,

@@ -117,6 +117,6 @@ impl Builder {
         let mut upstreams: Vec<_> = self.servers.into_iter().map(upstream).collect();
         // The first to list a name keeps it, and a server without a prefix could list any.
         upstreams.sort_by_key(|upstream| !upstream.names.is_prefixed());
-        Router(Arc::new(Inner { upstreams, common, _closing: closing.drop_guard() }))
+        Router(Arc::new(Inner { upstreams, common, cancellations: Default::default(), _closing: closing.drop_guard() }))
     }
 }

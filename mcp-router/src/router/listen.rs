@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::{join, join_all};
+use futures::{
+    StreamExt,
+    future::{join, join_all},
+    stream::FuturesUnordered,
+};
 use mcp_protocol::{
     ListenParams, Notification, Object, Request, Response, SubscriptionFilter,
     method::{Acknowledged, Listen, ResourceUpdated},
@@ -29,7 +33,8 @@ const MAX_QUEUED_UPDATES: usize = 1024;
 impl Router {
     pub(super) async fn listen(&self, request: &Request, cx: &Context) -> Result<Response, Error> {
         let asked: ListenParams = request.params.decode().map_err(|error| invalid(error.to_string()))?;
-        let filter = SubscriptionFilter { extra: Default::default(), ..asked.notifications };
+        let tasks = self.tasks_to_watch(&asked.notifications, cx).await?;
+        let filter = SubscriptionFilter { extra: Default::default(), ..asked.notifications }.with_task_ids(tasks);
         let acknowledgement = Notification::encode::<Acknowledged>(&listen_to(filter.clone()))?;
         let mut events = self.0.common.events.subscribe();
         let (sender, mut updates) = mpsc::channel(MAX_QUEUED_UPDATES);
@@ -48,8 +53,10 @@ impl Router {
         let deliver = async {
             _ = timeout(SUBSCRIBE_WAIT, join_all(followers.iter().map(|follower| follower.ready.cancelled()))).await;
             cx.notify(acknowledgement).await;
+            let mut watches: FuturesUnordered<_> = filter.task_ids().map(|id| self.watch_task(id, cx)).collect();
             loop {
                 let news = tokio::select! {
+                    Some(_) = watches.next() => continue,
                     Some(update) = updates.recv() => vec![update],
                     changes = list_changes(&mut events, cx) => changes,
                 };

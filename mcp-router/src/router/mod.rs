@@ -7,14 +7,14 @@ mod named;
 mod resources;
 mod tasks;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use mcp_protocol::{
     ErrorObject, Method, Raw, Request, Response,
     method::{CallTool, Complete, Discover, GetPrompt, Listen, ReadResource},
 };
 use mcp_rpc::{Context, Error, Service, async_trait};
-use tokio_util::sync::DropGuard;
+use tokio_util::{sync::DropGuard, task::TaskTracker};
 
 pub use self::builder::Builder;
 use crate::{
@@ -29,6 +29,8 @@ pub struct Router(Arc<Inner>);
 struct Inner {
     upstreams: Vec<Arc<Upstream>>,
     common: Arc<Common>,
+    /// The `tasks/cancel` requests on their way. A task outlives its connection, so a shutdown waits for them.
+    cancellations: TaskTracker,
     _closing: DropGuard,
 }
 
@@ -75,6 +77,8 @@ impl Router {
     /// Stops every server, and waits until their processes are gone.
     pub async fn shutdown(&self) {
         let Common { closing, tasks, .. } = &*self.0.common;
+        self.0.cancellations.close();
+        _ = tokio::time::timeout(Duration::from_secs(2), self.0.cancellations.wait()).await;
         closing.cancel();
         tasks.close();
         tasks.wait().await;

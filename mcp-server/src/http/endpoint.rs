@@ -50,7 +50,12 @@ pub(super) struct State {
 
 impl Http {
     /// The endpoint, for `axum::Router::route_service` and its like.
-    pub fn endpoint(self) -> Endpoint {
+    #[cfg_attr(not(feature = "tasks"), expect(unused_mut))]
+    pub fn endpoint(mut self) -> Endpoint {
+        #[cfg(feature = "tasks")]
+        if self.gate.is_some() && self.server.is_none() {
+            self.service = Arc::new(crate::tasks::owners::Owners::new(self.service, self.store.clone()));
+        }
         let (limits, max_message_bytes) = (self.http_limits, self.limits.max_message_bytes);
         let sessions = Sessions::new(limits);
         Endpoint(Arc::new(State {

@@ -7,7 +7,9 @@ mod sqlite;
 #[cfg(feature = "valkey")]
 mod valkey;
 
-use std::{fmt, ops::Deref, sync::Arc, time::Duration};
+#[cfg(any(feature = "sqlite", feature = "valkey"))]
+use std::time::Duration;
+use std::{fmt, ops::Deref, sync::Arc};
 
 pub use backend::{Backend, Entry, Place, StoreError, Write, Written};
 pub(crate) use follower::Follower;
@@ -121,11 +123,13 @@ pub(crate) fn is_random_id(id: &str) -> bool {
 }
 
 /// Whole milliseconds, capped at centuries so that sums of them stay exact, in Lua too.
+#[cfg(any(feature = "sqlite", feature = "valkey"))]
 pub(crate) fn millis(duration: Duration) -> i64 {
     duration.as_millis().min(1 << 44) as i64
 }
 
 /// Milliseconds since 1970 on this machine's clock.
+#[cfg(feature = "sqlite")]
 pub(crate) fn now() -> i64 {
     millis(std::time::UNIX_EPOCH.elapsed().unwrap_or_default())
 }

@@ -4,6 +4,8 @@
 //! and any replica's [`worker`] may [`run`] it, under a lease that it has to keep renewing.
 
 mod ledger;
+#[cfg(feature = "http")]
+pub(crate) mod owners;
 mod record;
 mod requests;
 mod run;
@@ -175,7 +177,9 @@ impl Server {
 
     /// Takes up the tasks of earlier runs and of other replicas, without making a database to find that it is empty.
     pub(crate) fn resume_tasks(&self) {
-        if self.has_tasks() && (self.settings.store.is_some() || self.database().is_ok_and(|file| file.exists())) {
+        if self.has_tasks()
+            && (self.settings.store.is_some() || database(&self.settings.name).is_ok_and(|file| file.exists()))
+        {
             _ = self.worker();
         }
     }
@@ -191,15 +195,15 @@ impl Server {
         if let Some(worker) = slot.get() {
             return Ok(worker);
         }
-        let store = settings.store.clone().map_or_else(|| self.database().map(Store::sqlite), Ok)?;
+        let store = settings.store.clone().map_or_else(|| database(&settings.name).map(Store::sqlite), Ok)?;
         Ok(slot.get_or_init(|| Worker::start(Ledger::new(store, &settings.name, settings.task_limits), self)))
     }
+}
 
-    /// Where tasks are kept if the server was given no store.
-    fn database(&self) -> Result<PathBuf, StoreError> {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-        let folders = choose_native_strategy().map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        let state = folders.state_dir().unwrap_or_else(|| folders.data_dir());
-        Ok(state.join("mcp-server").join(format!("{}.sqlite3", utf8_percent_encode(&self.settings.name, ESCAPED))))
-    }
+/// Where the tasks of the server of this name are kept if it was given no store.
+fn database(name: &str) -> Result<PathBuf, StoreError> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    let folders = choose_native_strategy().map_err(|error| StoreError::Unavailable(error.to_string()))?;
+    let state = folders.state_dir().unwrap_or_else(|| folders.data_dir());
+    Ok(state.join("mcp-server").join(format!("{}.sqlite3", utf8_percent_encode(name, ESCAPED))))
 }

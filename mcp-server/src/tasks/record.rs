@@ -68,7 +68,7 @@ impl Call {
     }
 }
 
-fn owner(caller: &Caller) -> Option<&str> {
+pub(super) fn owner(caller: &Caller) -> Option<&str> {
     caller.principal().map(|principal| &*principal.id)
 }
 

@@ -1,6 +1,6 @@
 //! What clients ask of tasks.
 
-use std::{collections::BTreeSet, mem};
+use std::mem;
 
 use mcp_protocol::{
     ErrorObject, Notice, Notification, RESULT_TYPE, Raw, Request, Response, SubscriptionFilter,
@@ -14,9 +14,6 @@ use super::{
     worker::Worker,
 };
 use crate::{Context, HandlerError, Server, dispatch::decode, edge::Outcome, tool::ServedTool};
-
-/// How many tasks one subscription may name. Each is looked up twice a second until it is final.
-const MAX_WATCHED: usize = 256;
 
 impl Server {
     /// Calls a tool that can run as a task, as one if the client takes it.
@@ -72,15 +69,11 @@ impl Server {
         asked: &SubscriptionFilter,
         cx: &Context,
     ) -> Result<Vec<String>, ErrorObject> {
-        let (named, mut found) = (asked.task_ids().collect::<BTreeSet<_>>(), Vec::new());
-        if named.is_empty() || !self.has_tasks() {
+        let mut found = Vec::new();
+        if !self.has_tasks() {
             return Ok(found);
         }
-        cx.capabilities().require_tasks()?;
-        if named.len() > MAX_WATCHED {
-            return Err(ErrorObject::invalid_params(format!("A subscription may name at most {MAX_WATCHED} tasks")));
-        }
-        for id in named {
+        for id in asked.checked_task_ids(&cx.capabilities())? {
             found.extend(self.worker()?.ledger.find(id, &cx.caller).await?.map(|_| id.to_owned()));
         }
         Ok(found)

@@ -1,7 +1,7 @@
 //! One run of a task's handler, under a lease.
 
 use std::{
-    mem,
+    iter, mem,
     sync::{Arc, Mutex},
 };
 
@@ -72,8 +72,10 @@ impl Run {
 
     /// Ends when the task has been cancelled, has expired or is another worker's. An outage is none of those.
     async fn hold_lease(&self) {
-        loop {
-            _ = timeout(self.slot.worker.ledger.limits.renewal_period(), self.slot.recheck.notified()).await;
+        let period = self.slot.worker.ledger.limits.renewal_period();
+        // The first comes early, so that progress shows soon.
+        for pause in iter::once(period / 5).chain(iter::repeat(period)) {
+            _ = timeout(pause, self.slot.recheck.notified()).await;
             let state = State::Running { lease: self.slot.lease.clone(), progress: lock(&self.progress).clone() };
             if let Ok(false) = self.write(|record| record.enter(state.clone())).await {
                 return;

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use mcp_client::{Client, Started};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::timeout};
 
@@ -15,7 +16,8 @@ fn arguments(key: &str, value: impl Into<Value>) -> Value {
 /// A call, and its reports of how much is done. They end when the handler does.
 fn watched(arguments: Value) -> (impl Future, mpsc::UnboundedReceiver<f64>) {
     let (reports, received) = mpsc::unbounded_channel();
-    let client = client().with_progress(move |report| _ = reports.send(report.progress));
+    let client = Client::builder().without_tasks().build(stats_server::server());
+    let client = client.with_progress(move |report| _ = reports.send(report.progress));
     (async move { client.call_tool("bootstrap_interval", arguments).await.expect("a result") }, received)
 }
 
@@ -46,6 +48,12 @@ async fn reports_growing_progress_to_the_end() {
     received.recv_many(&mut reports, usize::MAX).await;
     assert!(reports.is_sorted_by(|a, b| a < b));
     assert_eq!((reports.len(), reports.last()), (101, Some(&1005.0)));
+}
+
+#[tokio::test]
+async fn is_a_task_for_a_client_that_takes_one() {
+    let started = client().start_tool("bootstrap_interval", arguments("seed", 42)).await.unwrap();
+    assert!(matches!(started, Started::Task(_)));
 }
 
 #[tokio::test]

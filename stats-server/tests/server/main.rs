@@ -7,11 +7,11 @@ mod process;
 mod tools;
 
 use mcp_client::Client;
-use mcp_server::protocol::CallToolResult;
+use mcp_server::{protocol::CallToolResult, store::Store};
 use serde_json::Value;
 
 fn client() -> Client {
-    Client::new(stats_server::server())
+    Client::new(stats_server::server().store(Store::sqlite(":memory:")))
 }
 
 async fn call(tool: &str, arguments: Value) -> CallToolResult {

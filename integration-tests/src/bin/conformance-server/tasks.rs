@@ -1,6 +1,10 @@
 //! Tools that run as tasks.
 
-use std::{fs::OpenOptions, io::Write, time::Duration};
+use std::{
+    fs::OpenOptions,
+    io::Write,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use mcp_protocol::{ElicitParams, ErrorObject};
 use mcp_server::{
@@ -53,7 +57,7 @@ pub(crate) fn add(server: Server) -> Server {
 /// Each start is noted in the file that `RUN_LOG` names, so that a test can count them across processes.
 async fn work(Job { seconds, label }: Job, cx: Context) -> Result<String, HandlerError> {
     if let Some(log) = std::env::var_os("RUN_LOG") {
-        let line = format!("{label} {}\n", std::process::id());
+        let line = format!("{label} {} {}\n", std::process::id(), UNIX_EPOCH.elapsed()?.as_secs_f64());
         OpenOptions::new().append(true).create(true).open(log)?.write_all(line.as_bytes())?;
     }
     for step in 0..10 {

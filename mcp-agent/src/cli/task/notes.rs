@@ -1,0 +1,100 @@
+//! What a keeper notes of its task for later commands, which cannot reach its server.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::PathBuf,
+    time::Duration,
+};
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use mcp_protocol::{
+    Object, Request, Response,
+    tasks::{CancelTask, GetTask, TASK_ID, Task},
+};
+use mcp_router::{Folders, Router};
+use mcp_rpc::{Context, Error, Service, async_trait};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use tokio::time::{sleep, timeout};
+
+/// How often a keeper looks for a cancellation, and whoever asked for one looks for its confirmation.
+pub(super) const CHECK_EVERY: Duration = Duration::from_millis(50);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
+const KEEP_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// A folder with `task.json`, a `lock` that the keeper holds while it lives, and `cancel` while that is asked for.
+pub(super) struct Note(PathBuf);
+
+impl Note {
+    pub(super) fn of(id: &str) -> io::Result<Self> {
+        Ok(Self(Folders::of_user()?.state.join("tasks-v1").join(BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(id)))))
+    }
+
+    /// Marks the task as kept until the file is dropped, and clears old notes away.
+    pub(super) fn claim(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.0)?;
+        let lock = File::create(self.0.join("lock"))?;
+        lock.try_lock()?;
+        self.confirm_cancellation();
+        for other in fs::read_dir(self.0.join(".."))?.flatten() {
+            let age = other.metadata().and_then(|folder| folder.modified()).ok().and_then(|time| time.elapsed().ok());
+            if age > Some(KEEP_FOR) && !Self(other.path()).is_kept() {
+                _ = fs::remove_dir_all(other.path());
+            }
+        }
+        Ok(lock)
+    }
+
+    fn is_kept(&self) -> bool {
+        File::open(self.0.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
+    /// Replaces it in one step, with a file that only the user can read.
+    pub(super) fn write(&self, task: &Task) -> io::Result<()> {
+        let draft = NamedTempFile::new_in(&self.0)?;
+        fs::write(&draft, serde_json::to_vec(task)?)?;
+        Ok(draft.persist(self.0.join("task.json")).map(drop)?)
+    }
+
+    /// The task, unless its keeper has died before the end.
+    fn read(&self) -> Option<Task> {
+        let is_kept = self.is_kept();
+        let task: Task = serde_json::from_slice(&fs::read(self.0.join("task.json")).ok()?).ok()?;
+        (is_kept || task.status.is_final()).then_some(task)
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.0.join("cancel").exists()
+    }
+
+    pub(super) fn confirm_cancellation(&self) {
+        _ = fs::remove_file(self.0.join("cancel"));
+    }
+
+    async fn cancel(&self) -> Result<(), Error> {
+        File::create(self.0.join("cancel")).map_err(|error| Error::Unavailable(error.to_string()))?;
+        let confirmed = async {
+            while self.is_cancelled() && self.is_kept() {
+                sleep(CHECK_EVERY).await;
+            }
+        };
+        timeout(CANCEL_TIMEOUT, confirmed).await.map_err(|_| Error::Timeout(CANCEL_TIMEOUT))
+    }
+}
+
+/// Answers for the tasks that have a note, and leaves the others to their servers.
+pub(super) struct Noted(pub(super) Router);
+
+#[async_trait]
+impl Service for Noted {
+    async fn call(&self, request: Request, cx: Context) -> Result<Response, Error> {
+        let note = request.params.text(TASK_ID).and_then(|id| Note::of(&id).ok());
+        match note.and_then(|note| Some((note.read()?, note))) {
+            Some((task, _)) if request.is::<GetTask>() => Ok(Object::encode(&task)?),
+            Some((task, _)) if task.status.is_final() => Ok(Response::new()),
+            Some((_, note)) if request.is::<CancelTask>() => note.cancel().await.map(|()| Response::new()),
+            _ => self.0.call(request, cx).await,
+        }
+    }
+}
