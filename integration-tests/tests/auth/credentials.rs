@@ -14,6 +14,7 @@ use tokio::process::Command;
 use crate::{
     call,
     mock::{Approving, Mock},
+    protected::Protected,
 };
 
 async fn logged_in() -> (Mock, TempDir) {
@@ -163,6 +164,17 @@ async fn a_damaged_file_is_replaced_and_a_newer_one_is_left_alone() {
     let error = stored(&mock, &folder).browser(Approving).login().await.unwrap_err().to_string();
     assert!(error.contains("written by a newer version"), "{error}");
     assert_eq!(fs::read(&file).unwrap(), before);
+}
+
+#[tokio::test]
+async fn an_unusable_folder_stops_only_a_server_that_needs_a_login() {
+    let (mock, folder) = (Mock::start().await, tempdir().unwrap());
+    fs::write(folder.path().join("credentials"), "not a folder").unwrap();
+    let open = Remote::new(&Protected::start(|http, _| http).await.url).unwrap();
+    let oauth = OAuth::new(&open, Settings::default()).store_in(folder.path().join("credentials"));
+    assert_eq!(call(open, oauth, "whoami").await.unwrap(), "nobody");
+    let error = stored(&mock, &folder).browser(Approving).login().await.unwrap_err().to_string();
+    assert!(error.contains("credentials"), "{error}");
 }
 
 #[tokio::test]

@@ -16,7 +16,9 @@ use crate::{Authorizer, BoxError, Challenge};
 #[async_trait]
 impl Authorizer for OAuth {
     async fn token(&self) -> Result<Option<String>, BoxError> {
-        if let Some(tokens) = self.held_tokens()?
+        // A store that cannot be read matters only to a server that wants a token, and its refusal brings that up.
+        let held = || self.held_tokens().ok().flatten();
+        if let Some(tokens) = held()
             && tokens.is_due()
             && (tokens.refresh.is_some() || self.is_unattended())
             && let Err(error) = self.renew(Some(tokens.access.0)).await
@@ -24,7 +26,7 @@ impl Authorizer for OAuth {
             // The old token may have a moment left. If not, the refusal leads here again, and that error is reported.
             tracing::debug!("could not renew the token ahead of its expiry: {error}");
         }
-        Ok(self.held_tokens()?.map(|tokens| tokens.access.0))
+        Ok(held().map(|tokens| tokens.access.0))
     }
 
     async fn challenged(&self, challenge: &Challenge) -> Result<(), BoxError> {

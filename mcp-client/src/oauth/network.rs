@@ -196,3 +196,43 @@ async fn read(url: Url, mut response: reqwest::Response) -> Result<Reply, Error>
     }
     Ok(Reply { url, status: response.status(), body })
 }
+
+#[cfg(test)]
+mod tests {
+    use reqwest::dns::{Addrs, Name, Resolving};
+
+    use super::*;
+
+    /// Gives `mixed.test` an outer and an inner address, and any other name an outer one.
+    struct Stub;
+
+    impl Resolve for Stub {
+        fn resolve(&self, name: Name) -> Resolving {
+            let inner = (name.as_str() == "mixed.test").then(|| ([10, 0, 0, 1], 0).into());
+            let addresses: Addrs = Box::new([([192, 0, 2, 1], 0).into()].into_iter().chain(inner));
+            Box::pin(async { Ok(addresses) })
+        }
+    }
+
+    /// Only the verdict is asked for: with the server's zone given, nothing is sent.
+    #[tokio::test]
+    async fn a_server_reaches_no_further_in_than_it_is() {
+        let (remote, named) = (Remote::new("https://server.test/mcp").unwrap(), ["https://10.0.0.2".to_owned()]);
+        for (host, from_public, from_private) in [
+            ("outer.test", true, true),
+            ("mixed.test", false, true),
+            ("192.168.0.1", false, true),
+            ("10.0.0.2", true, true),
+            ("localhost", false, false),
+            ("169.254.0.1", false, false),
+            ("[fe80::1]", false, false),
+        ] {
+            for (zone, allowed) in [(Zone::Public, from_public), (Zone::Private, from_private)] {
+                let network = Network::new(&remote, named.iter());
+                let network = Network { resolver: Some(Arc::new(Stub)), server_zone: zone.into(), ..network };
+                let url = format!("https://{host}").parse().unwrap();
+                assert_eq!(network.vet(&url).await.is_ok(), allowed, "{host} from {zone:?}");
+            }
+        }
+    }
+}
