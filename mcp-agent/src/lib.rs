@@ -11,9 +11,12 @@ pub mod message;
 pub mod model;
 pub mod provider;
 pub mod schema;
+#[cfg(feature = "script")]
+mod script;
+pub mod search;
 mod util;
 
-pub use agent::{Agent, AgentError, CallRecord, Event, Outcome, Question, Run, Unfinished};
+pub use agent::{Agent, AgentError, CallRecord, Event, Outcome, Question, Run, ToolMode, Unfinished};
 pub use cap::ResultCap;
 pub use conversation::Conversation;
 pub use model::Model;

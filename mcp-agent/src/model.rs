@@ -82,6 +82,11 @@ impl ToolSpec {
         self.schema.as_str()
     }
 
+    /// The bytes of its text.
+    pub(crate) fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.schema().len()
+    }
+
     /// Adds the members that every provider's tool has; only the schema's name differs.
     pub(crate) fn describe(&self, mut tool: Object, schema_name: &'static str) -> Object {
         tool.insert("name", self.name.as_str());

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use mcp_client::Client;
+use mcp_client::{Client, ClientBuilder};
 use mcp_protocol::{
     Blocks, Content, CreateMessageParams, CreateMessageResult, ElicitParams, ErrorObject, Object, Role, meta,
 };
@@ -69,8 +69,13 @@ impl Asker {
         }
     }
 
-    /// A client for requests to `server`, which declares only what can be answered.
+    /// A client for requests to `server`, whose results are cut to the model's size.
     pub(super) fn client(&self, server: String) -> Client {
+        self.answering(server).build(self.agent.capped.clone())
+    }
+
+    /// The answers to `server`. Only what can be answered is declared.
+    pub(super) fn answering(&self, server: String) -> ClientBuilder {
         let mut client = Client::builder();
         if let Some(hook) = self.agent.on_question.clone() {
             let server = server.clone();
@@ -87,7 +92,7 @@ impl Asker {
             let asker = self.clone();
             client = client.on_sample(move |params| asker.clone().sample(server.clone(), params));
         }
-        client.build(self.agent.capped.clone())
+        client
     }
 
     /// The model sees the server's messages alone: neither the conversation nor any tool.

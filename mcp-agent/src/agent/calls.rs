@@ -1,17 +1,21 @@
 //! Runs the calls of one turn. Whatever goes wrong with a call becomes its result.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream};
 use mcp_protocol::{CallToolResult, Raw, Tool};
 use mcp_router::Route;
 
-use super::{Agent, AgentError, CallRecord, Event, asking::Asker, resources, toolbox::Toolbox, turns::Task};
+use super::{Agent, AgentError, CallRecord, Event, asking::Asker, resources, search, toolbox::Toolbox, turns::Task};
 use crate::{
     ResultCap,
     approval::{Action, Approval, Decision, Pin, Standing},
     conversation::Record,
     message::{ToolCall, ToolResult},
+    search::{CALL_TOOL, Call, RUN_SCRIPT, SEARCH_TOOLS},
     util::abridge,
 };
 
@@ -22,9 +26,22 @@ pub(super) const UNNAMED: &str = "server";
 
 /// A call that may go ahead.
 enum Job {
-    Call { server: String, tool: String, arguments: Raw },
+    Call {
+        server: String,
+        tool: String,
+        arguments: Raw,
+    },
+    /// A search or a script.
+    Search {
+        tool: String,
+        arguments: Raw,
+        listed: Arc<[Tool]>,
+    },
     ListResources,
-    ReadResource { server: String, uri: String },
+    ReadResource {
+        server: String,
+        uri: String,
+    },
 }
 
 impl Task<'_> {
@@ -71,16 +88,24 @@ impl Task<'_> {
 
 /// Checks a call and gets it approved. Its name becomes the tool's full one.
 async fn admit(asker: &Asker, call: &mut ToolCall, toolbox: &Toolbox) -> Result<Job, String> {
-    let arguments = call.parsed_arguments().map_err(|error| {
+    let mut arguments = call.parsed_arguments().map_err(|error| {
         format!(
             "The call was not run: its arguments must be one JSON object ({error}): {}",
             abridge(&call.arguments, 400)
         )
     })?;
-    let listed = toolbox.listed.iter().find(|tool| tool.name == call.name);
-    let is_extra = listed.is_none() && toolbox.offered.iter().any(|tool| tool.name == call.name);
+    if toolbox.searching && call.name == CALL_TOOL {
+        // From here on it is the inner call, which is what the user approves and sees.
+        Call { name: call.name, arguments } = Call::read(&arguments)?;
+        call.arguments = arguments.to_string();
+    }
+    let is_listed = toolbox.listed.iter().any(|tool| tool.name == call.name);
+    let is_extra = !is_listed && toolbox.offered.iter().any(|tool| tool.name == call.name);
     match call.name.as_str() {
         ResultCap::TOOL => return Ok(Job::Call { server: UNNAMED.into(), tool: call.name.clone(), arguments }),
+        SEARCH_TOOLS | RUN_SCRIPT if toolbox.searching => {
+            return Ok(Job::Search { tool: call.name.clone(), arguments, listed: toolbox.listed.clone() });
+        }
         resources::LIST if is_extra => return Ok(Job::ListResources),
         resources::READ if is_extra => {
             let uri = resources::uri_in(&arguments)?;
@@ -95,12 +120,23 @@ async fn admit(asker: &Asker, call: &mut ToolCall, toolbox: &Toolbox) -> Result<
         _ => {}
     }
 
-    let target = asker.agent.target(&call.name, listed).await?;
-    call.name = target.name.clone();
+    let server = admit_tool(asker, &mut call.name, &arguments, &toolbox.listed).await?;
+    Ok(Job::Call { server, tool: call.name.clone(), arguments })
+}
+
+/// Gets a call of a server's tool approved, and gives that server. `name` becomes the tool's full one.
+pub(super) async fn admit_tool(
+    asker: &Asker,
+    name: &mut String,
+    arguments: &Raw,
+    listed: &[Tool],
+) -> Result<String, String> {
+    let target = asker.agent.target(name, listed.iter().find(|tool| tool.name == *name)).await?;
+    name.clone_from(&target.name);
     if !(target.trusted && target.definition.decode().is_ok_and(|tool: Tool| tool.is_read_only())) {
         approve_call(asker, &target, arguments.clone()).await?;
     }
-    Ok(Job::Call { server: target.server, tool: target.name, arguments })
+    Ok(target.server)
 }
 
 async fn approve_call(asker: &Asker, target: &Target, arguments: Raw) -> Result<(), String> {
@@ -129,6 +165,7 @@ async fn perform(asker: &Asker, call_id: &str, job: Job) -> Result<CallToolResul
     };
     match job {
         Job::Call { server, tool, arguments } => client(server).call_tool(&tool, arguments).await,
+        Job::Search { tool, arguments, listed } => search::perform(asker, call_id, &tool, arguments, listed).await,
         Job::ListResources => asker.agent.fitted([asker.agent.resource_index().await.join("\n").into()]),
         Job::ReadResource { server, uri } => asker.agent.resource(&client(server), &uri).await,
     }

@@ -4,12 +4,12 @@ use super::{AgentError, Event, toolbox::Toolbox, turns::Task};
 use crate::{
     conversation::Record,
     message::{Message, Part, text_of},
-    model::{Deltas, ModelError, Prompt, Stop},
+    model::{Deltas, ModelError, Prompt, Stop, ToolSpec},
     util::abridge,
 };
 
 // Sizes are in bytes of text, since no tokenizer is at hand. Tool results are denser than prose.
-const BYTES_PER_TOKEN: usize = 3;
+pub(super) const BYTES_PER_TOKEN: usize = 3;
 const IMAGE_SIZE: usize = 1600 * BYTES_PER_TOKEN;
 
 /// Below this there is nothing to gain.
@@ -22,7 +22,7 @@ const SUMMARIZE: &str = "Summarize this conversation between a user and an assis
 impl Task<'_> {
     pub(super) async fn compact_if_full(&mut self, toolbox: &Toolbox) -> Result<(), AgentError> {
         let context = self.agent.model.capacity().context_tokens.saturating_mul(BYTES_PER_TOKEN);
-        let tools = toolbox.offered.iter().map(|tool| tool.name.len() + tool.description.len() + tool.schema().len());
+        let tools = toolbox.offered.iter().map(ToolSpec::size);
         // The rest of the context is for the reply. If the tools alone fill it, the model is left to say so.
         let room = (context / 8 * 7).saturating_sub(toolbox.system.len() + tools.sum::<usize>()).max(context / 8);
         if self.size() > room {

@@ -5,6 +5,7 @@ mod calls;
 mod compact;
 mod resources;
 mod run;
+mod search;
 mod toolbox;
 mod turns;
 
@@ -21,11 +22,13 @@ use mcp_rpc::Service;
 pub use self::{
     asking::Question,
     run::{AgentError, CallRecord, Event, Outcome, Run, Unfinished},
+    search::ToolMode,
 };
 use crate::{
     Conversation, Model, ResultCap,
     approval::{Approval, Approvals, Decision},
     message::Message,
+    search::Index,
 };
 
 type Hook<In, Out> = Arc<dyn Fn(In) -> BoxFuture<'static, Out> + Send + Sync>;
@@ -46,6 +49,8 @@ pub struct Agent {
     max_turns: usize,
     max_tokens: Option<u32>,
     max_result_chars: usize,
+    tool_mode: ToolMode,
+    index: Index,
     /// Each warning is given once.
     warned: Arc<Mutex<HashSet<String>>>,
 }
@@ -74,6 +79,8 @@ impl Agent {
             max_turns: Self::DEFAULT_TURNS,
             max_tokens: None,
             max_result_chars: ResultCap::DEFAULT_CHARS,
+            tool_mode: ToolMode::default(),
+            index: Index::default(),
             warned: Arc::default(),
         };
         agent.fit_results()
@@ -107,6 +114,18 @@ impl Agent {
     #[must_use]
     pub fn max_result_chars(self, max_result_chars: usize) -> Self {
         Self { max_result_chars, ..self }.fit_results()
+    }
+
+    /// Sets how the tools are shown to the model.
+    #[must_use]
+    pub fn tool_mode(self, tool_mode: ToolMode) -> Self {
+        Self { tool_mode, ..self }
+    }
+
+    /// Sets the index by which tools are found when they are not all shown. The default goes by words alone.
+    #[must_use]
+    pub fn index(self, index: Index) -> Self {
+        Self { index, ..self }
     }
 
     /// Sets the consent given in advance.

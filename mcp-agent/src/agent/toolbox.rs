@@ -1,5 +1,7 @@
 //! What the model is offered in one turn.
 
+use std::sync::Arc;
+
 use futures::future::join_all;
 use mcp_client::{Client, Listing};
 use mcp_protocol::{ErrorObject, Tool};
@@ -8,24 +10,26 @@ use mcp_rpc::{Error, lock};
 use serde_json::Value;
 
 use super::{Agent, Event, resources, run::Events};
-use crate::{ResultCap, model::ToolSpec, schema::adapt, util::abridge};
+use crate::{ResultCap, message::Message, model::ToolSpec, schema::adapt, util::abridge};
 
 pub(super) struct Toolbox {
     /// The user's instructions, then the servers'.
     pub(super) system: String,
     pub(super) offered: Vec<ToolSpec>,
     /// The servers' own tools, as they list them.
-    pub(super) listed: Vec<Tool>,
+    pub(super) listed: Arc<[Tool]>,
+    /// Whether tools are to be searched for, as not all are offered.
+    pub(super) searching: bool,
 }
 
 impl Agent {
     /// The tools that the model is offered, and a warning for each that it is not.
     pub async fn tools(&self) -> Result<(Vec<ToolSpec>, Vec<String>), Error> {
-        self.list().await.map(|(toolbox, warnings)| (toolbox.offered, warnings))
+        self.list(&[]).await.map(|(toolbox, warnings)| (toolbox.offered, warnings))
     }
 
-    pub(super) async fn toolbox(&self, events: &Events) -> Result<Toolbox, Error> {
-        let (toolbox, warnings) = self.list().await?;
+    pub(super) async fn toolbox(&self, messages: &[Message], events: &Events) -> Result<Toolbox, Error> {
+        let (toolbox, warnings) = self.list(messages).await?;
         for warning in warnings {
             if lock(&self.warned).insert(warning.clone()) {
                 events.send(Event::Warning(warning));
@@ -34,7 +38,7 @@ impl Agent {
         Ok(toolbox)
     }
 
-    async fn list(&self) -> Result<(Toolbox, Vec<String>), Error> {
+    async fn list(&self, messages: &[Message]) -> Result<(Toolbox, Vec<String>), Error> {
         let (client, capacity) = (self.client(), self.model.capacity());
         let (mut listed, mut warnings, reader) = listing(&client).await?;
         if listed.is_empty() && self.wait_for_a_server().await? {
@@ -66,13 +70,20 @@ impl Agent {
         }
 
         let room = capacity.max_tools.saturating_sub(extras.len());
+        let fewer = self.instead_of(&offered, room, messages).await?;
+        if let Some(fewer) = &fewer {
+            if messages.is_empty() {
+                warnings.push(format!("the servers' {} tools are not offered at once, but searched", offered.len()));
+            }
+            offered = fewer.iter().filter_map(|tool| self.spec(tool).ok()).collect();
+        }
         if offered.len() > room {
             let names: Vec<_> = offered.drain(room..).map(|tool| tool.name).collect();
             let (model, most) = (self.model.name(), capacity.max_tools);
             warnings.push(format!("{model} takes {most} tools, so these are left out: {}", names.join(", ")));
         }
         offered.extend(extras);
-        Ok((Toolbox { system, offered, listed }, warnings))
+        Ok((Toolbox { system, offered, listed: listed.into(), searching: fewer.is_some() }, warnings))
     }
 
     /// A router leaves out a server that fails or is slow to start. With none left, the model could only guess.

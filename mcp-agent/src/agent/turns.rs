@@ -34,7 +34,7 @@ impl<'a> Task<'a> {
     async fn turns(&mut self) -> Result<Option<Unfinished>, AgentError> {
         let mut paused = false;
         for _ in 0..self.agent.max_turns {
-            let toolbox = self.agent.toolbox(&self.events).await?;
+            let toolbox = self.agent.toolbox(self.conversation.messages(), &self.events).await?;
             let Reply { mut message, stop, usage } = self.ask(&toolbox).await?;
             self.spend(usage)?;
 

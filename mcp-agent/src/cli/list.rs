@@ -3,7 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::{join_all, try_join_all};
-use mcp_protocol::{Object, Prompt};
+use mcp_protocol::{Object, Prompt, Raw};
 use mcp_router::{Catalog, Item, Kind, Router};
 use mcp_rpc::Context;
 use tokio::time::timeout;
@@ -18,11 +18,12 @@ const NOTABLE_DELAY: Duration = Duration::from_secs(10);
 pub(super) struct Args {
     /// Print an array of MCP objects
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 pub(super) async fn tools(args: Args, router: &Router) -> Result<(), Failure> {
-    show(&args, router, &[Kind::Tools], |_, item| (item.name.clone(), description(item))).await?;
+    show(&args, router, &[Kind::Tools], |_, item| (item.name.clone(), description(&item.name, &item.definition)))
+        .await?;
     // The servers are running anyway, and with all their lists cached a conversation need not start them.
     let cx = Context::default();
     let running = router.servers().iter().filter(|server| server.is_running(&cx));
@@ -32,7 +33,9 @@ pub(super) async fn tools(args: Args, router: &Router) -> Result<(), Failure> {
 }
 
 pub(super) async fn resources(args: Args, router: &Router) -> Result<(), Failure> {
-    let row = |server: &str, item: &Item| (item.name.clone(), format!("{server}: {}", description(item)));
+    let row = |server: &str, item: &Item| {
+        (item.name.clone(), format!("{server}: {}", description(&item.name, &item.definition)))
+    };
     show(&args, router, &[Kind::Resources, Kind::Templates], row).await
 }
 
@@ -43,29 +46,34 @@ pub(super) async fn prompts(args: Args, router: &Router) -> Result<(), Failure> 
             Some(true) => format!("{usage} {}=…", argument.name),
             _ => format!("{usage} [{}=…]", argument.name),
         });
-        (usage, description(item))
+        (usage, description(&item.name, &item.definition))
     };
     show(&args, router, &[Kind::Prompts], row).await
 }
 
 /// Succeeds if any server answered, and names the others.
+pub(super) async fn ask<'a>(router: &'a Router, kinds: &[Kind]) -> Result<Vec<(&'a str, Vec<Arc<Catalog>>)>, Failure> {
+    let cx = &Context::default();
+    let answers = join_all(router.servers().iter().map(async |server| {
+        let note = format!("waiting for server `{}`; --timeout SECONDS sets how long", server.name());
+        let catalogs = noting_delay(&note, try_join_all(kinds.iter().map(|&kind| server.list(kind, cx)))).await;
+        Some((server.name(), catalogs.inspect_err(|error| terminal::warn(error)).ok()?))
+    }));
+    let answers: Vec<_> = answers.await.into_iter().flatten().collect();
+    match (router.servers(), &answers[..]) {
+        ([], _) => Err(servers::none_usable()),
+        (_, []) => Err(Failure::failed("no server answered; `mcp-agent doctor` checks each one")),
+        _ => Ok(answers),
+    }
+}
+
 async fn show(
     args: &Args,
     router: &Router,
     kinds: &[Kind],
     row: impl Fn(&str, &Item) -> (String, String),
 ) -> Result<(), Failure> {
-    let cx = &Context::default();
-    let answers = join_all(router.servers().iter().map(async |server| {
-        let catalogs = noting_delay(server.name(), try_join_all(kinds.iter().map(|&kind| server.list(kind, cx)))).await;
-        Some((server.name(), catalogs.inspect_err(|error| terminal::warn(error)).ok()?))
-    }));
-    let answers: Vec<(&str, Vec<Arc<Catalog>>)> = answers.await.into_iter().flatten().collect();
-    match (router.servers(), &answers[..]) {
-        ([], _) => return Err(servers::none_usable()),
-        (_, []) => return Err(Failure::failed("no server answered; `mcp-agent doctor` checks each one")),
-        _ => {}
-    }
+    let answers = ask(router, kinds).await?;
     let items = answers.iter().flat_map(|(server, catalogs)| {
         catalogs.iter().flat_map(|catalog| catalog.items()).map(move |item| (*server, item))
     });
@@ -79,19 +87,19 @@ async fn show(
     Ok(terminal::print_table(&rows)?)
 }
 
-async fn noting_delay<T>(server: &str, answer: impl Future<Output = T>) -> T {
+pub(super) async fn noting_delay<T>(note: &str, answer: impl Future<Output = T>) -> T {
     let mut answer = pin!(answer);
     if let Ok(answer) = timeout(NOTABLE_DELAY, &mut answer).await {
         return answer;
     }
-    terminal::note(format!("waiting for server `{server}`; --timeout SECONDS sets how long"));
+    terminal::note(note);
     answer.await
 }
 
 /// The first paragraph of what the item says about itself.
-fn description(item: &Item) -> String {
-    let definition = Object::split(&item.definition).unwrap_or_default();
+pub(super) fn description(listed_name: &str, definition: &Raw) -> String {
+    let definition = Object::split(definition).unwrap_or_default();
     let text = definition.text("description").or_else(|| definition.text("title"));
-    let text = text.or_else(|| definition.text("name").filter(|name| *name != item.name)).unwrap_or_default();
+    let text = text.or_else(|| definition.text("name").filter(|name| *name != listed_name)).unwrap_or_default();
     text.trim().split("\n\n").next().unwrap_or_default().into()
 }

@@ -13,6 +13,7 @@ mod list;
 mod logging;
 mod login;
 mod run;
+mod search;
 mod serve;
 mod servers;
 mod signals;
@@ -44,7 +45,7 @@ enum Command {
     /// Hold a conversation; the default
     Chat(WithServers<agent::Args>),
     /// List the servers' tools
-    Tools(WithServers<list::Args>),
+    Tools(WithServers<search::Args>),
     /// Call a tool
     Call(WithServers<call::CallArgs>),
     /// Follow up a call that was detached
@@ -112,7 +113,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(|builder| builder, run::run).await,
             Self::Chat(command) => chat::run(command).await,
-            Self::Tools(command) => command.run(afresh, list::tools).await,
+            Self::Tools(command) => command.run(afresh, search::tools).await,
             Self::Call(command) => command.run(Builder::unwatched, call::call).await,
             Self::Task(command) => command.run().await,
             Self::Resources(command) => command.run(afresh, list::resources).await,

@@ -46,11 +46,11 @@ pub enum Progress<'a> {
 pub(super) type Report<'a> = &'a (dyn Fn(Progress<'_>) + Send + Sync);
 
 #[derive(Clone, Copy)]
-pub(super) struct Repository<'a> {
-    pub(super) id: &'a str,
-    pub(super) revision: &'a str,
+pub(crate) struct Repository<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) revision: &'a str,
     /// The hashes known beforehand, by file name.
-    pub(super) sha256: &'a [(&'a str, &'a str)],
+    pub(crate) sha256: &'a [(&'a str, &'a str)],
 }
 
 impl<'a> Repository<'a> {
@@ -66,7 +66,7 @@ impl<'a> Repository<'a> {
 
     /// Downloads the files that are missing, and returns their folder. A file gets its name only once it is checked.
     pub(super) async fn fetch(self, store: &Store, report: Report<'_>) -> Result<PathBuf, Error> {
-        let folder = store.cache.join("models/v1").join(self.id).join(self.revision);
+        let folder = self.folder(store);
         let present = |name: &str| folder.join(name).is_file();
         if present(CONFIG_FILE) && present(TOKENIZER_FILE) && weights::file_names(&folder)?.iter().all(|n| present(n)) {
             return Ok(folder);
@@ -88,6 +88,23 @@ impl<'a> Repository<'a> {
             downloader.fetch(&shard).await?;
         }
         Ok(folder)
+    }
+
+    /// As [`fetch`](Self::fetch), for exactly the files whose hashes are known.
+    pub(crate) async fn fetch_pinned(self, store: &Store) -> Result<PathBuf, Error> {
+        let folder = self.folder(store);
+        if self.sha256.iter().any(|(name, _)| !folder.join(name).is_file()) {
+            let downloader = Downloader::new(&store.endpoint, self, &folder, &|_| ())?;
+            let _lock = lock(&folder, &|_| ()).await?;
+            for (name, _) in self.sha256 {
+                downloader.fetch(name).await?;
+            }
+        }
+        Ok(folder)
+    }
+
+    fn folder(self, store: &Store) -> PathBuf {
+        store.cache.join("models/v1").join(self.id).join(self.revision)
     }
 }
 

@@ -26,10 +26,8 @@ use candle_core::utils::with_threadpool;
 use etcetera::{BaseStrategy, base_strategy::choose_native_strategy};
 use tokio::sync::{Mutex, oneshot};
 
-use self::{
-    engine::{Engine, Request},
-    hub::Repository,
-};
+use self::engine::{Engine, Request};
+pub(crate) use self::hub::Repository;
 pub use self::{error::Error, hub::Progress};
 use crate::model::{Capacity, Deltas, Model, ModelError, Prompt, Reply};
 
@@ -119,7 +117,7 @@ impl fmt::Debug for LocalModel {
 type Cancelled<'a> = &'a (dyn Fn() -> bool + Sync);
 
 /// Runs `work` off the runtime, on a thread of the pool that shares out its arithmetic.
-async fn blocking<T: Send + 'static>(work: impl FnOnce(Cancelled<'_>) -> T + Send + 'static) -> T {
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce(Cancelled<'_>) -> T + Send + 'static) -> T {
     let (watch, _alive) = oneshot::channel::<()>();
     let task = tokio::task::spawn_blocking(move || with_threadpool(move || work(&|| watch.is_closed())));
     task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

@@ -3,7 +3,7 @@
 use std::{fs, process::Stdio, sync::Arc};
 
 use async_trait::async_trait;
-use mcp_agent::{Agent, Conversation, provider::Api, provider::Provider};
+use mcp_agent::{Agent, Conversation, ToolMode, provider::Api, provider::Provider};
 use mcp_protocol::{ErrorObject, Object, Request, Response};
 use mcp_router::Router;
 use mcp_rpc::{Context, Error, Service};
@@ -81,7 +81,7 @@ async fn every_tool_of_the_catalogue_is_offered_in_a_valid_request() {
             let router =
                 batch.iter().fold(Router::builder(), |router, (name, tools)| router.mount(name, tools.clone()));
             let mock = Mock::start([turn(api, "", &[("read_result", "{}")]), turn(api, "Done.", &[])]).await;
-            let agent = Agent::for_router(mock.provider(api), &router.build());
+            let agent = Agent::for_router(mock.provider(api), &router.build()).tool_mode(ToolMode::All);
             agent.run(&mut Conversation::new(), "Go").await.unwrap();
             let last = mock.received().pop().unwrap();
             offered += last.body["tools"].as_array().unwrap().len() - 1;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mcp_agent::{
-    Agent, AgentError, Conversation, Event, Unfinished,
+    Agent, AgentError, Conversation, Event, ToolMode, Unfinished,
     message::Message,
     model::{Capacity, Stop},
 };
@@ -100,7 +100,8 @@ async fn tools_that_cannot_be_offered_are_named_once() {
     let server = Desk::default().server("Save").tool("files.read", "Read", |Nothing {}| async { "" });
     let capacity = Capacity { max_tools: 2, small: true, ..Capacity::default() };
     let model = Script::with_capacity(capacity, [calls(&[("echo", "{}")]), says("Done.")]);
-    let (events, _) = events_of(&Agent::new(model.clone(), server), &mut Conversation::new(), "Go").await;
+    let (events, _) =
+        events_of(&Agent::new(model.clone(), server).tool_mode(ToolMode::All), &mut Conversation::new(), "Go").await;
     let warning = |event| if let Event::Warning(text) = event { Some(text) } else { None };
     let warnings: Vec<_> = events.into_iter().filter_map(warning).collect();
     assert!(

@@ -10,9 +10,10 @@ mod ui;
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use mcp_agent::{
-    Agent, AgentError, Conversation, ResultCap, Unfinished,
+    Agent, AgentError, Conversation, ResultCap, ToolMode, Unfinished,
     approval::Approvals,
     conversation::{ConversationError, Conversations, Saved},
+    search::Index,
 };
 use mcp_router::{Folders, Router};
 
@@ -50,6 +51,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = ResultCap::DEFAULT_CHARS)]
     max_result_chars: usize,
 
+    /// Which tools the model is shown
+    #[arg(long, value_enum, default_value_t)]
+    mode: ToolMode,
+
     /// Go on with the latest conversation
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
     latest: bool,
@@ -76,6 +81,8 @@ impl Args {
         let agent = Agent::for_router(self.model.load().await?, router)
             .system(self.system.clone().unwrap_or_default())
             .approvals(approvals)
+            .tool_mode(self.mode)
+            .index(Index::from_env())
             .max_turns(self.max_turns.get())
             .max_result_chars(self.max_result_chars);
         Ok(ui.answer_for(self.max_tokens.into_iter().fold(agent, Agent::max_tokens)))

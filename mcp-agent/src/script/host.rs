@@ -1,0 +1,132 @@
+//! The runtime's side of one script: it makes the calls and keeps the time.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, mpsc as blocking},
+    thread,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use mcp_protocol::{
+    CallToolResult, Content, InputRequired, Method, Object, Raw, Request, meta, method::CallTool, tasks,
+};
+use mcp_rpc::{Context, Error, Service};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc, oneshot},
+    time::{Instant, sleep},
+};
+
+use super::{
+    ScriptError, ScriptLimits,
+    engine::{self, Reply, Report},
+};
+
+const MAX_PARALLEL_CALLS: usize = 16;
+/// How often a tool may answer one call with `input_required`.
+const MAX_ROUNDS: u32 = 100;
+const POLL_STEP: Duration = Duration::from_millis(20);
+
+/// A tool's questions, and the way back for the answers.
+pub(super) struct Questions {
+    pub(super) asked: InputRequired,
+    pub(super) answer: oneshot::Sender<Object>,
+}
+
+pub(super) struct Host {
+    service: Arc<dyn Service>,
+    cx: Context,
+    questions: mpsc::UnboundedSender<Questions>,
+}
+
+impl Host {
+    pub(super) fn new(service: Arc<dyn Service>, cx: Context, questions: mpsc::UnboundedSender<Questions>) -> Self {
+        // The progress of several calls does not add up to one figure, and a script has no use for a task's handle.
+        let mut cx = Context { sink: None, ..cx };
+        if let Some(capabilities) = cx.meta.object(meta::CLIENT_CAPABILITIES)
+            && let Some(mut extensions) = capabilities.object("extensions")
+        {
+            extensions.remove(tasks::EXTENSION);
+            cx.meta.insert(meta::CLIENT_CAPABILITIES, capabilities.with("extensions", extensions));
+        }
+        Self { service, cx, questions }
+    }
+
+    /// Runs `code`, whose thread holds `seat` until it has ended. Dropping the future stops the script and its calls.
+    pub(super) async fn run(
+        self,
+        code: String,
+        limits: ScriptLimits,
+        seat: OwnedSemaphorePermit,
+    ) -> Result<String, ScriptError> {
+        let ((reporter, mut reports), (replier, replies)) = (mpsc::unbounded_channel(), blocking::channel());
+        let thread = thread::Builder::new().name("script".into()).stack_size(engine::STACK_BYTES).spawn(move || {
+            engine::run(&code, limits, reporter, &replies);
+            drop(seat);
+        });
+        thread.map_err(|error| ScriptError::Unavailable(error.to_string()))?;
+
+        let (mut queued, mut running, mut finished) = (VecDeque::new(), FuturesUnordered::new(), VecDeque::new());
+        let (mut time_left, mut computing_since) = (limits.computing, Some(Instant::now()));
+        loop {
+            if computing_since.is_none()
+                && let Some(reply) = finished.pop_front()
+            {
+                _ = replier.send(reply);
+                computing_since = Some(Instant::now());
+            }
+            while running.len() + finished.len() < MAX_PARALLEL_CALLS
+                && let Some((id, name, arguments)) = queued.pop_front()
+            {
+                running.push(self.reply(id, name, arguments));
+            }
+            let spent = || computing_since.map(|since| since.elapsed()).unwrap_or_default();
+            tokio::select! {
+                biased;
+                report = reports.recv() => match report {
+                    Some(Report::Call { id, name, arguments }) => queued.push_back((id, name, arguments)),
+                    Some(Report::Waiting) => (time_left, computing_since) = (time_left.saturating_sub(spent()), None),
+                    Some(Report::Ended(outcome)) => return outcome,
+                    None => return Err(ScriptError::Unavailable("its engine has failed".into())),
+                },
+                () = sleep(time_left.saturating_sub(spent())), if computing_since.is_some() => {
+                    return Err(ScriptError::Time(limits.computing));
+                }
+                Some(reply) = running.next() => finished.push_back(reply),
+            }
+        }
+    }
+
+    async fn reply(&self, id: usize, name: String, arguments: Raw) -> (usize, Reply) {
+        let request = Request::new(CallTool::NAME, Object::new().with("name", name).with("arguments", arguments));
+        (id, self.call(request).await.unwrap_or_else(|error| Reply::Error(error.to_string())))
+    }
+
+    async fn call(&self, mut request: Request) -> Result<Reply, Error> {
+        for round in 0..MAX_ROUNDS {
+            let response = self.service.call(request.clone(), self.cx.clone()).await?;
+            let Some(asked) = InputRequired::of(&response).transpose()? else { return reply_to(response.decode()?) };
+            let answers = if asked.input_requests.as_ref().is_none_or(|questions| questions.is_empty()) {
+                sleep(POLL_STEP * round).await;
+                Object::new()
+            } else {
+                let (answer, answers) = oneshot::channel();
+                _ = self.questions.send(Questions { asked: asked.clone(), answer });
+                answers.await.map_err(|_| Error::Disconnected("its questions were not answered".into()))?
+            };
+            asked.resume(&mut request, answers);
+        }
+        Err(Error::Invalid(format!("it still wants input after {MAX_ROUNDS} rounds")))
+    }
+}
+
+fn reply_to(result: CallToolResult) -> Result<Reply, Error> {
+    let has_only_media =
+        !result.content.is_empty() && result.content.iter().map(Content::as_text).all(|text| text.is_none());
+    Ok(match &result.structured_content {
+        _ if result.failed() => Reply::Error(result.text()),
+        Some(json) => Reply::Json(json.clone()),
+        None if has_only_media => Reply::Json(Raw::encode(&result.content)?),
+        None => Reply::Text(result.text()),
+    })
+}

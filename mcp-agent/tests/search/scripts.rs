@@ -1,0 +1,198 @@
+//! `run_script`.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use mcp_agent::search::{Index, ScriptLimits, ToolSearch};
+use mcp_client::Client;
+use mcp_protocol::{CallToolResult, Content, InputRequired, Object, Raw, Request, meta};
+use mcp_rpc::{Caller, Context, Service};
+use mcp_server::Server;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    ada, asking, cancel,
+    model::{Desk, Nothing},
+    outcome, searching,
+};
+
+async fn run(client: &Client, code: &str) -> Result<String, String> {
+    outcome(client, "run_script", json!({ "code": code })).await
+}
+
+fn server(desk: &Desk) -> Server {
+    let row = |Nothing {}| async {
+        let structured_content = Some(r#"{"id":18446744073709551615,"n":2}"#.parse().unwrap());
+        CallToolResult { structured_content, ..CallToolResult::new([Content::text("a row")]) }
+    };
+    let slow = |Nothing {}| async {
+        sleep(Duration::from_millis(600)).await;
+        "late"
+    };
+    asking(desk)
+        .tool("row", "", row)
+        .tool("slow", "", slow)
+        .tool("fail", "", |Nothing {}| async { CallToolResult::error("no luck") })
+        .tool("draw", "", |Nothing {}| async { CallToolResult::new([Content::image([0], "image/png")]) })
+}
+
+fn limited(limits: ScriptLimits) -> Client {
+    Client::new(ToolSearch::new(server(&Desk::default()), Index::default()).script_limits(limits))
+}
+
+#[tokio::test]
+async fn a_script_gives_its_value_as_json() {
+    let client = searching(server(&Desk::default()));
+    let cases = [
+        ("", "null"),
+        ("console.log(1); return 'é' // a comment", r#""é""#),
+        ("return await tools.echo({ text: '[1]' })", r#""[1]""#),
+        ("return (await tools['row']()).n + 1", "3"),
+        ("return tools.row()", r#"{"id":18446744073709551615,"n":2}"#),
+        ("return (await tools.draw())[0].mimeType", r#""image/png""#),
+        ("return Promise.all(['a', 'b'].map(text => tools.echo({ text })))", r#"["a","b"]"#),
+        ("try { await tools.fail() } catch (error) { return error.message }", r#""fail: no luck""#),
+        ("globalThis.left = 1", "null"),
+        ("return typeof left", r#""undefined""#),
+    ];
+    for (code, value) in cases {
+        assert_eq!(run(&client, code).await.as_deref(), Ok(value), "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_failure_names_its_cause_and_line() {
+    let client = searching(server(&Desk::default()));
+    let cases = [
+        ("1;\nreturn )", "(line 2)"),
+        ("\n\nawait tools.fail()", "Error: fail: no luck (line 3)"),
+        ("await tools.nope()", "nope"),
+        ("await tools.echo('hi')", "the arguments of echo must be an object"),
+        ("throw { code: 7 }", r#"{"code":7}"#),
+        ("const a = []; a.push(a); return a", "circular"),
+        ("await new Promise(() => {})", "nothing will settle"),
+        ("tools.fail(); return 'done'", "did not await was rejected; the last call to fail said: no luck"),
+        ("function f() { f() } f()", "stack"),
+        ("return JSON.parse('['.repeat(1e6))", "stack"),
+    ];
+    for (code, cause) in cases {
+        let error = run(&client, code).await.unwrap_err();
+        assert!(error.contains(cause), "{code}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_script_has_no_files_network_modules_or_environment() {
+    let client = searching(server(&Desk::default()));
+    let code =
+        "return ['std', 'os', 'require', 'process', 'fetch', 'WebSocket', 'scriptArgs'].filter(n => n in globalThis)";
+    assert_eq!(run(&client, code).await.unwrap(), "[]");
+    for module in ["os", "qjs:std", "./Cargo.toml"] {
+        let error = run(&client, &format!("await import('{module}')")).await.unwrap_err();
+        assert!(error.contains("module"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_script_that_allocates_or_calls_without_end_fails_and_the_next_one_runs() {
+    let client = limited(ScriptLimits { memory_bytes: 4 << 20, calls: 20, ..ScriptLimits::default() });
+    let cases = [
+        ("const a = []; for (;;) a.push({ a })", "4 MiB of memory"),
+        ("const a = []; for (;;) a.push('x'.repeat(1e5))", "4 MiB of memory"),
+        ("new ArrayBuffer(1e9)", "4 MiB of memory"),
+        ("const text = 'x'.repeat(3e5); for (;;) tools.hang({ text })", "4 MiB of memory"),
+        ("for (;;) try { await tools.row() } catch {}", "20 calls"),
+        ("for (;;) tools.hang()", "20 calls"),
+    ];
+    for (code, limit) in cases {
+        assert_eq!(run(&client, code).await, Err(format!("The script passed its limit of {limit}")), "{code}");
+        assert_eq!(run(&client, "for (let n = 0; n < 20; n++) await tools.row(); return 1").await.unwrap(), "1");
+    }
+}
+
+#[tokio::test]
+async fn only_computing_counts_as_time() {
+    let client = limited(ScriptLimits { computing: Duration::from_millis(500), ..ScriptLimits::default() });
+    assert_eq!(run(&client, "for (;;);").await.unwrap_err(), "The script passed its limit of 500ms of computing");
+    assert_eq!(run(&client, "return tools.slow()").await.unwrap(), r#""late""#);
+}
+
+/// A layer has 32 seats, and a thread that went on spinning would keep its own.
+#[tokio::test]
+async fn the_thread_of_an_endless_script_ends() {
+    let client = limited(ScriptLimits { computing: Duration::from_millis(20), ..ScriptLimits::default() });
+    let loops = [
+        "for (;;) try { for (;;); } catch {}",
+        "for (;;) await null",
+        "for (;;) try { new Promise(() => { for (;;); }) } catch {}",
+        "/(a*)*b/.test('a'.repeat(99))",
+    ];
+    for code in loops {
+        assert!(run(&client, code).await.unwrap_err().contains("computing"), "{code}");
+    }
+    let freed = async {
+        while timeout(Duration::from_millis(200), refusal(&client, 32)).await.is_ok() {
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    timeout(Duration::from_secs(30), freed).await.unwrap();
+}
+
+/// Starts so many scripts that never end, and waits until one is refused.
+async fn refusal(client: &Client, scripts: usize) -> String {
+    let start = |_| client.call_tool("run_script", json!({ "code": "await tools.hang()" }));
+    let mut all: FuturesUnordered<_> = (0..scripts).map(start).collect();
+    loop {
+        match all.next().await {
+            Some(Err(error)) => return error.to_string(),
+            Some(Ok(_)) => {}
+            None => return std::future::pending().await,
+        }
+    }
+}
+
+#[tokio::test]
+async fn scripts_past_the_limit_are_refused() {
+    assert!(refusal(&searching(server(&Desk::default())), 33).await.contains("32 scripts at once"));
+}
+
+#[tokio::test]
+async fn cancelling_a_script_cancels_its_calls() {
+    cancel("run_script", json!({ "code": "await tools.wait()" })).await;
+}
+
+#[tokio::test]
+async fn calls_that_are_not_awaited_still_happen() {
+    let desk = Desk::default();
+    run(&searching(server(&desk)), "['a', 'b'].forEach(async text => { await tools.row(); tools.save({ text }) })")
+        .await
+        .unwrap();
+    assert_eq!(desk.saved(), ["a", "b"]);
+}
+
+#[tokio::test]
+async fn questions_pause_a_script_and_nothing_is_repeated() {
+    let desk = Desk::default();
+    let client =
+        Client::builder().on_elicit(|_| async { Ok(ada()) }).build(ToolSearch::new(server(&desk), Index::default()));
+    let code = "await tools.save({ text: 'once' }); return Promise.all([tools.greet(), tools.greet()])";
+    assert_eq!(run(&client, code).await.unwrap(), r#"["Hello, Ada","Hello, Ada"]"#);
+    assert_eq!(desk.saved(), ["once"]);
+}
+
+#[tokio::test]
+async fn a_paused_script_goes_on_once_and_only_for_its_caller() {
+    let layer = ToolSearch::new(server(&Desk::default()), Index::default());
+    let meta = Object::new().with(meta::CLIENT_CAPABILITIES, json!({ "elicitation": {} }));
+    let from = |id| Context { caller: Caller::connection(id), meta: meta.clone(), sink: None };
+    let params = Object::new().with("name", "run_script").with("arguments", json!({ "code": "return tools.greet()" }));
+    let mut request = Request::new("tools/call", params);
+    let asked = InputRequired::of(&layer.call(request.clone(), from("a")).await.unwrap()).unwrap().unwrap();
+    asked.resume(&mut request, Object::new().with("name", Raw::encode(&ada()).unwrap()));
+
+    assert!(layer.call(request.clone(), from("b")).await.is_err());
+    let result: Value = layer.call(request.clone(), from("a")).await.unwrap().decode().unwrap();
+    assert_eq!(result["content"][0]["text"], r#""Hello, Ada""#);
+    assert!(layer.call(request, from("a")).await.is_err());
+}
