@@ -4,7 +4,7 @@
   replicas.py valkey      target/debug/conformance-server   three replicas behind nginx, killed at random
   replicas.py sqlite      target/debug/conformance-server   one process on SQLite, killed at random
   replicas.py conformance target/debug/conformance-server   the official suite through nginx
-  replicas.py busy        target/release/stats-server       times ordinary calls while tasks fill every core
+  replicas.py busy        target/debug/stats-server         times ordinary calls while tasks fill every core
 
 It needs nginx, and valkey-server or redis-server, for the modes that name them.
 """

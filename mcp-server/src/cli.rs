@@ -90,7 +90,7 @@ impl ServeArgs {
 
     /// The store that `--store` names. [`serve`](Self::serve) gives it to a [`Server`], but not to one that is wrapped.
     pub fn store(&self) -> Result<Option<Store>, Error> {
-        Ok(self.store.as_deref().map(Store::open).transpose()?)
+        Ok(self.store.as_deref().filter(|url| !url.is_empty()).map(Store::open).transpose()?)
     }
 
     /// Applies `--tool-scope` to the calls that reach `service`: see [`Scopes::guard`](crate::auth::Scopes::guard).

@@ -56,6 +56,7 @@ impl Server {
     }
 
     /// Transports take any service, and a `Server` has more to it.
+    #[cfg_attr(not(any(feature = "http", feature = "tasks")), expect(dead_code))]
     pub(crate) fn behind(service: &impl Service) -> Option<Self> {
         (service as &dyn Any).downcast_ref().cloned()
     }

@@ -1,5 +1,7 @@
 //! Where a server keeps its tasks, and what its replicas share.
 
+#![cfg_attr(not(any(feature = "http", feature = "tasks")), allow(dead_code, reason = "only those two use all of it"))]
+
 mod backend;
 mod follower;
 #[cfg(feature = "sqlite")]
