@@ -9,7 +9,10 @@ macro_rules! pages {
 }
 
 pages! {
+    readme: "../../README.md",
+    client: "../client.md",
     extending: "../extending.md",
+    search: "../search.md",
     server: "../server.md",
     tasks: "../tasks.md",
 }
