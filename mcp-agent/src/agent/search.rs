@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mcp_client::Client;
-use mcp_protocol::{CallToolResult, Method, Object, ProgressParams, Raw, Request, Response, Tool, method::CallTool};
+use mcp_client::Listing;
+use mcp_protocol::{
+    CallToolResult, Method, Object, ProgressParams, Raw, Request, Response, Tool,
+    method::{CallTool, ListTools},
+};
 use mcp_rpc::{Caller, Context, Error, Service};
 use tokio::sync::Mutex;
 
@@ -56,7 +59,8 @@ impl Agent {
             }
             ToolMode::Auto | ToolMode::Search => {
                 let layer = ToolSearch::new(self.service.clone(), self.index.clone());
-                Ok(Some(Client::new(layer).within(&cx).list_tools().await?.items))
+                let tools = Listing::fetch::<ListTools>(&layer, &cx).await?;
+                Ok(Some(tools.into_iter().filter_map(|tool| tool.decode().ok()).collect()))
             }
         }
     }

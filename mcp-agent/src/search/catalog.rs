@@ -23,6 +23,7 @@ const SERVER_WEIGHT: f32 = 0.5;
 /// One tool. Catalogs share it for as long as its definition stays the same.
 pub(super) struct Entry {
     pub(super) name: String,
+    #[cfg_attr(not(feature = "local-model"), expect(dead_code, reason = "only the model reads it again"))]
     pub(super) description: String,
     pub(super) definition: Raw,
     /// How often each term occurs in each field.
