@@ -9,6 +9,7 @@ pub mod conversation;
 pub mod local;
 pub mod message;
 pub mod model;
+mod pins;
 pub mod provider;
 pub mod schema;
 #[cfg(feature = "script")]
@@ -20,3 +21,4 @@ pub use agent::{Agent, AgentError, CallRecord, Event, Outcome, Question, Run, To
 pub use cap::ResultCap;
 pub use conversation::Conversation;
 pub use model::Model;
+pub use pins::Pins;

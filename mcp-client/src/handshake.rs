@@ -81,7 +81,7 @@ enum Probe {
 }
 
 async fn probe(link: &Arc<Link>) -> Result<Probe, Error> {
-    let meta = Object::new()
+    let meta = (link.options.greeting_meta.clone())
         .with(meta::PROTOCOL_VERSION, Version::LATEST)
         .with(meta::CLIENT_INFO, Raw::encode(&link.options.info)?)
         .with(meta::CLIENT_CAPABILITIES, &link.options.capabilities);
@@ -96,7 +96,7 @@ async fn probe(link: &Arc<Link>) -> Result<Probe, Error> {
         Err(Error::Rpc(error)) if error.code == ErrorObject::UNSUPPORTED_VERSION => {
             supported(&error).into_iter().filter(|version| version != Version::LATEST.as_str()).collect()
         }
-        Err(Error::Rpc(error)) if error.is_modern() => return Err(error.into()),
+        Err(Error::Rpc(error)) if error.is_modern() || error.code == ErrorObject::CYCLE => return Err(error.into()),
         Err(error @ (Error::Unavailable(_) | Error::Unauthorized(_))) => return Err(error),
         Err(error) if link.outbox.is_closed() => return Err(error),
         Err(error) => return Ok(Probe::Legacy(error.to_string())),
@@ -114,7 +114,8 @@ pub(crate) async fn initialize(link: &Arc<Link>, wanted: Version) -> Result<Gree
         .with("protocolVersion", wanted)
         .with("capabilities", &link.options.capabilities)
         .with("clientInfo", Raw::encode(&link.options.info)?);
-    let result = link.request(Request::new(Initialize::NAME, params), Object::new(), Call::default()).await?;
+    let meta = link.options.greeting_meta.clone();
+    let result = link.request(Request::new(Initialize::NAME, params), meta, Call::default()).await?;
     let offered = result.text("protocolVersion").unwrap_or(wanted.as_str().into());
     // Whatever date it names, a server that answers `initialize` is a legacy one.
     let version = offered.parse::<Version>().map_err(|_| no_common_revision(&offered))?.min(Version::LATEST_LEGACY);

@@ -11,6 +11,8 @@ pub struct Options {
     pub info: Implementation,
     /// What `initialize` declares to a legacy server, and the capabilities of requests that carry none.
     pub capabilities: Object,
+    /// More `_meta` for the handshake, such as the path of the request that causes it.
+    pub greeting_meta: Object,
     /// How the revision is chosen.
     pub revision: Revision,
     /// How long starting the server and the handshake may take.
@@ -34,6 +36,7 @@ impl Default for Options {
         Self {
             info: Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")),
             capabilities: Object::new(),
+            greeting_meta: Object::new(),
             revision: Revision::Detect,
             start_timeout: Duration::from_secs(60),
             probe_wait: Duration::from_secs(2),

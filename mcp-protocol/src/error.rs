@@ -40,6 +40,10 @@ impl ErrorObject {
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     /// Ours, outside the reserved range: a limit was reached and the request did not run, so it may be sent again.
     pub const OVERLOADED: i64 = -31000;
+    /// Ours: a gateway's policy does not let this caller use the tool.
+    pub const DENIED: i64 = -31001;
+    /// Ours: the request has come back to a server that passed it on.
+    pub const CYCLE: i64 = -31002;
 
     /// An error without data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {

@@ -69,6 +69,10 @@ pub struct Item {
     pub definition: Raw,
     /// `original`, encoded once for all calls.
     pub(crate) original_json: Raw,
+    /// `server:original`, which a policy can name even if `name` had to be shortened.
+    pub(crate) qualified: String,
+    /// Whether its server says that it changes nothing.
+    pub(crate) read_only: bool,
 }
 
 /// One server's list of one [`Kind`].
@@ -115,6 +119,8 @@ impl Catalog {
             catalog.items.push(Item {
                 name,
                 original_json: original.as_str().into(),
+                qualified: format!("{}:{original}", names.server()),
+                read_only: is_read_only(&definition),
                 original,
                 definition: definition.into(),
             });
@@ -150,6 +156,11 @@ impl Catalog {
     pub(crate) fn has_same_items(&self, other: &Self) -> bool {
         self.items.iter().map(|item| &item.definition).eq(other.items.iter().map(|item| &item.definition))
     }
+}
+
+fn is_read_only(tool: &Object) -> bool {
+    tool.object("annotations")
+        .is_some_and(|hints| hints.get("readOnlyHint").is_some_and(|hint| hint.as_str() == "true"))
 }
 
 /// Supplies a schema or a `type` that the server left out, and tells whether the schema is then one for an object.

@@ -5,10 +5,15 @@ use mcp_rpc::Error;
 
 use crate::{ServerConfig, config::Transport};
 
-pub(crate) async fn connect(server: &ServerConfig, options: Options) -> Result<Connection, Error> {
+/// `ancestry` is a variable for a child process.
+pub(crate) async fn connect(
+    server: &ServerConfig,
+    options: Options,
+    ancestry: Option<(&str, String)>,
+) -> Result<Connection, Error> {
     match &server.transport {
         Transport::Local(local) => {
-            let process = Process::new(&local.program).args(&local.args).envs(&local.env);
+            let process = Process::new(&local.program).args(&local.args).envs(&local.env).envs(ancestry);
             Connection::open(local.cwd.iter().fold(process, Process::current_dir), options).await
         }
         #[cfg(feature = "http")]

@@ -8,7 +8,7 @@ const MAX_STEM: usize = 24;
 const DIGEST_LENGTH: usize = 8;
 
 /// Names the tools and prompts of one server.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Namespace {
     server: String,
     /// Never holds `__` or ends in `_`, so that two servers cannot spell the same name.

@@ -2,6 +2,7 @@
 
 mod caller;
 mod context;
+mod cycle;
 mod error;
 mod lines;
 mod outbox;
@@ -15,6 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use async_trait::async_trait;
 pub use caller::{Caller, Principal};
 pub use context::{Context, Sink};
+pub use cycle::{Hop, Step};
 pub use error::Error;
 pub use lines::{Frame, Frames, Lines, MAX_MESSAGE_BYTES};
 pub use outbox::{Hold, Outbox};

@@ -63,7 +63,14 @@ pub struct ServeArgs {
 
 impl ServeArgs {
     /// Serves until the input ends or, over HTTP, until Ctrl-C or SIGTERM.
-    pub async fn serve(self, mut service: impl Service) -> Result<(), Error> {
+    pub async fn serve(self, service: impl Service) -> Result<(), Error> {
+        let signal = self.http.is_some().then(stop_signal).transpose()?;
+        let stop = async { if let Some(signal) = signal { signal.await } else { std::future::pending().await } };
+        self.serve_until(service, stop).await
+    }
+
+    /// Serves until the input ends or `stop` resolves. Over HTTP, running calls then get time to finish.
+    pub async fn serve_until(self, mut service: impl Service, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let store = self.store()?;
         if let Some(store) = &store {
             match store.check().await {
@@ -75,13 +82,18 @@ impl ServeArgs {
             }
         }
         let limits = Limits { max_message_bytes: self.max_message_bytes, ..Limits::default() };
-        let Some(address) = &self.http else { return crate::serve_stdio(service, limits).await };
+        let Some(address) = &self.http else {
+            return tokio::select! {
+                served = crate::serve_stdio(service, limits) => served,
+                () = stop => Ok(()),
+            };
+        };
         let server = self.allow_host.iter().fold(Http::new(service).limits(limits), Http::allow_host);
         let server = self.allow_origin.iter().map(String::as_str).fold(server, Http::allow_origin);
         let max_stream_time = self.max_stream_time.map(Duration::from_millis);
         let server = server.http_limits(HttpLimits { max_stream_time, ..HttpLimits::default() });
         let server = self.secure(store.into_iter().fold(server, Http::store))?;
-        let (listener, stop) = (http::bind(address).await?, stop_signal()?);
+        let listener = http::bind(address).await?;
         server.check_exposure(listener.local_addr()?)?;
         let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
         eprintln!("Serving MCP at {scheme}://{}{}", listener.local_addr()?, http::MCP_PATH);

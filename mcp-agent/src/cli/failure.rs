@@ -1,6 +1,10 @@
 //! How a command ends when it does not succeed.
 
-use std::{fmt::Display, io, process::ExitCode};
+use std::{
+    fmt::{self, Display},
+    io,
+    process::ExitCode,
+};
 
 use mcp_router::config::ConfigError;
 
@@ -43,6 +47,12 @@ impl Failure {
             terminal::error(message);
         }
         self.status.into()
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.message.as_deref().unwrap_or_default())
     }
 }
 

@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::future::{join_all, try_join_all};
 use mcp_protocol::{Object, Prompt, Raw};
-use mcp_router::{Catalog, Item, Kind, Router};
+use mcp_router::{Catalog, Item, Kind, Router, Upstream};
 use mcp_rpc::Context;
 use tokio::time::timeout;
 
@@ -52,12 +52,15 @@ pub(super) async fn prompts(args: Args, router: &Router) -> Result<(), Failure> 
 }
 
 /// Succeeds if any server answered, and names the others.
-pub(super) async fn ask<'a>(router: &'a Router, kinds: &[Kind]) -> Result<Vec<(&'a str, Vec<Arc<Catalog>>)>, Failure> {
+pub(super) async fn ask<'a>(
+    router: &'a Router,
+    kinds: &[Kind],
+) -> Result<Vec<(&'a Arc<Upstream>, Vec<Arc<Catalog>>)>, Failure> {
     let cx = &Context::default();
     let answers = join_all(router.servers().iter().map(async |server| {
         let note = format!("waiting for server `{}`; --timeout SECONDS sets how long", server.name());
         let catalogs = noting_delay(&note, try_join_all(kinds.iter().map(|&kind| server.list(kind, cx)))).await;
-        Some((server.name(), catalogs.inspect_err(|error| terminal::warn(error)).ok()?))
+        Some((server, catalogs.inspect_err(|error| terminal::warn(error)).ok()?))
     }));
     let answers: Vec<_> = answers.await.into_iter().flatten().collect();
     match (router.servers(), &answers[..]) {
@@ -74,8 +77,12 @@ async fn show(
     row: impl Fn(&str, &Item) -> (String, String),
 ) -> Result<(), Failure> {
     let answers = ask(router, kinds).await?;
+    let cx = &Context::default();
     let items = answers.iter().flat_map(|(server, catalogs)| {
-        catalogs.iter().flat_map(|catalog| catalog.items()).map(move |item| (*server, item))
+        let items = kinds.iter().zip(catalogs).flat_map(move |(&kind, catalog)| {
+            catalog.items().iter().filter(move |item| router.offers(kind, server, item, cx))
+        });
+        items.map(|item| (server.name(), item))
     });
     if args.json {
         return Ok(terminal::print_json(&items.map(|(_, item)| &item.definition).collect::<Vec<_>>())?);

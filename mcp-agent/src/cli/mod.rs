@@ -1,6 +1,7 @@
 //! The commands, and what surrounds each of them: logging, signals and the exit status.
 
 mod agent;
+mod approve;
 mod arguments;
 mod bundled;
 mod call;
@@ -12,6 +13,7 @@ mod failure;
 mod list;
 mod logging;
 mod login;
+mod reload;
 mod run;
 mod search;
 mod serve;
@@ -63,6 +65,8 @@ enum Command {
     Doctor(WithServers<doctor::Args>),
     /// Serve all servers as one
     Serve(Box<WithServers<serve::Args>>),
+    /// Show and accept the changes to tools that `serve --pin` withholds
+    Approve(WithServers<approve::Args>),
     /// Add a server to your config
     Add(edit::AddArgs),
     /// Remove a server from your config
@@ -122,6 +126,7 @@ impl Command {
             Self::Prompt(command) => command.run(Builder::unwatched, call::prompt).await,
             Self::Doctor(command) => doctor::run(command).await,
             Self::Serve(command) => serve::serve(*command).await,
+            Self::Approve(command) => command.run(afresh, approve::run).await,
             Self::Add(args) => edit::add(args),
             Self::Remove(args) => edit::remove(&args),
             Self::Import(args) => edit::import(args),

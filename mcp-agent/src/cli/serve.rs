@@ -1,15 +1,23 @@
 //! `serve`: all servers as one.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use mcp_agent::{
     ResultCap,
     search::{Index, ToolSearch},
 };
+use mcp_router::{
+    Builder,
+    layers::{AuditLog, Metrics, Observed, Reloading},
+};
 use mcp_rpc::Service;
-use mcp_server::cli::ServeArgs;
+use mcp_server::{cli::ServeArgs, http};
 
-use super::{Failure, WithServers, servers};
+use super::{
+    Failure, Signals, WithServers, approve,
+    reload::{self, Stamps},
+    servers, terminal,
+};
 
 #[derive(clap::Args)]
 #[group(id = "gateway")]
@@ -21,6 +29,22 @@ pub(super) struct Args {
     /// Cut a tool's result that is longer than this, and add the tool `read_result` for the rest
     #[arg(long, value_name = "N")]
     max_result_chars: Option<usize>,
+
+    /// Withhold a tool whose definition has changed since it was first served, until `mcp-agent approve`
+    #[arg(long)]
+    pin: bool,
+
+    /// Append a line of JSON to this file for each call
+    #[arg(long, value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+
+    /// Also log the calls' arguments, with any secrets in them
+    #[arg(long, requires = "audit_log")]
+    audit_arguments: bool,
+
+    /// Serve Prometheus metrics at /metrics, to anyone who can connect. A bare port binds loopback
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<String>,
 
     #[command(flatten)]
     serving: ServeArgs,
@@ -35,15 +59,52 @@ enum Mode {
 }
 
 pub(super) async fn serve(WithServers { args, servers }: WithServers<Args>) -> Result<(), Failure> {
+    let (loaded, pins) = (Stamps::of(&servers), args.pin.then(approve::pins).transpose()?);
     // A scope is tied to a tool's listed name, so no other name may reach the tool.
-    let router = servers::router(servers.config()?).exact_names().build();
-    let service = args.present(args.serving.guard(router.clone()).map_err(Failure::usage)?);
-    let outcome = args.serving.serve(service).await;
-    router.shutdown().await;
-    outcome.map_err(Failure::failed)
+    let builder = servers::router(servers.config()?).exact_names();
+    let gateway = Reloading::new(pins.iter().cloned().fold(builder, Builder::screen).build());
+    gateway.current().check_ancestry().map_err(|cycle| {
+        Failure::usage(format_args!("the config starts this gateway itself; remove that entry. {}", cycle.message))
+    })?;
+    let guarded = args.serving.guard(gateway.clone()).map_err(Failure::usage)?;
+    let service = args.present(args.observe(guarded).await?);
+
+    let mut signals = Signals::all()?;
+    let outcome = tokio::select! {
+        outcome = args.serving.serve_until(service, signals.next()) => outcome,
+        never = reload::watch(&gateway, &servers, loaded, pins.as_ref()) => never,
+    };
+    signals.race(gateway.current().shutdown()).await;
+    outcome.map_err(|error| match error {
+        mcp_server::Error::Io(_) | mcp_server::Error::Bind { .. } => Failure::failed(error),
+        _ => Failure::usage(error),
+    })
+}
+
+/// Serves the figures for as long as the program runs.
+async fn serve_metrics(address: &str) -> Result<Metrics, Failure> {
+    const PATH: &str = "/metrics";
+    let (metrics, listener) = (Metrics::default(), http::bind(address).await.map_err(Failure::failed)?);
+    terminal::note(format_args!("Serving metrics at http://{}{PATH}", listener.local_addr()?));
+    let shown = metrics.clone();
+    let page = async move || ([(http::header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], shown.to_string());
+    tokio::spawn(axum::serve(listener, axum::Router::new().route(PATH, axum::routing::get(page))).into_future());
+    Ok(metrics)
 }
 
 impl Args {
+    async fn observe<S: Service>(&self, service: S) -> Result<Observed<S>, Failure> {
+        let mut service = Observed::new(service);
+        if let Some(path) = &self.audit_log {
+            let unusable = |error| Failure::usage(format_args!("--audit-log {}: {error}", path.display()));
+            service = service.by(AuditLog::open(path).map_err(unusable)?.with_arguments(self.audit_arguments));
+        }
+        if let Some(address) = &self.metrics {
+            service = service.by(serve_metrics(address).await?);
+        }
+        Ok(service)
+    }
+
     /// Adds the layers that change what a model sees. Their inner calls pass through all the checks in `service`.
     fn present(&self, service: impl Service) -> Arc<dyn Service> {
         let service: Arc<dyn Service> = match self.mode {

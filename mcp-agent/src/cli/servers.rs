@@ -4,7 +4,7 @@ use std::{env, path::PathBuf, time::Duration};
 
 use mcp_protocol::Implementation;
 use mcp_router::{
-    Builder, Config, Folders, Router, ServerConfig,
+    Builder, Config, Folders, Policy, Router, ServerConfig,
     config::{ConfigFile, Entry},
 };
 
@@ -22,12 +22,43 @@ pub(super) struct ServerArgs {
     /// How long a server may take to start, and a call may stay silent
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    /// Offer only the tools that a trusted server marks read-only
+    #[arg(long)]
+    read_only: bool,
 }
 
 impl ServerArgs {
     /// The servers that the flags name, else the user's and the trusted project's, else the bundled ones.
     pub(super) fn config(&self) -> Result<Config, Failure> {
-        let mut config = if self.named.is_empty() && self.files.is_empty() { configured()? } else { self.chosen()? };
+        self.read(true)
+    }
+
+    /// Like [`config`](Self::config), but it never stops to ask whether a project is trusted.
+    pub(super) fn config_unattended(&self) -> Result<Config, Failure> {
+        self.read(false)
+    }
+
+    /// The paths at which a change may change the config.
+    pub(super) fn sources(&self) -> Vec<PathBuf> {
+        match (Folders::of_user(), env::current_dir()) {
+            (Ok(folders), Ok(here)) if self.is_default() => {
+                vec![
+                    ConfigFile::user_path(&folders),
+                    ConfigFile::project_path(&here),
+                    ConfigFile::trust_folder(&folders),
+                ]
+            }
+            _ => self.files.clone(),
+        }
+    }
+
+    fn is_default(&self) -> bool {
+        self.named.is_empty() && self.files.is_empty()
+    }
+
+    fn read(&self, may_ask: bool) -> Result<Config, Failure> {
+        let mut config = if self.is_default() { configured(may_ask)? } else { self.chosen()? };
+        config.policies.extend(self.read_only.then(Policy::read_only));
         for server in &mut config.servers {
             terminal::hide(&server.secrets);
             login::use_stored(server, &self.words_for(&server.name));
@@ -77,18 +108,17 @@ pub(super) fn none_usable() -> Failure {
     Failure::usage("no server is switched on and usable; add one with `mcp-agent add`")
 }
 
-fn configured() -> Result<Config, Failure> {
-    let mut files = Vec::new();
+fn configured(may_ask: bool) -> Result<Config, Failure> {
+    let (mut config, mut files) = (Config::default(), Vec::new());
     if let Ok(folders) = Folders::of_user() {
         files.extend(ConfigFile::read_if_present(&ConfigFile::user_path(&folders))?);
         let project = ConfigFile::read_if_present(&ConfigFile::project_path(&env::current_dir()?))?;
-        if let Some(project) = project.filter(|project| !project.is_empty())
-            && trust::confirm(&project, &folders)?
-        {
-            files.push(project);
+        match project {
+            Some(project) if !project.is_empty() && trust::confirm(&project, &folders, may_ask)? => files.push(project),
+            // A policy only takes away, so it needs no trust, and an edit to its file does not lift it.
+            other => config.policies.extend(other.and_then(|project| project.policy().cloned())),
         }
     }
-    let mut config = Config::default();
     files.iter().for_each(|file| config.merge(file));
     if files.iter().all(ConfigFile::is_empty) {
         config.servers.extend(bundled::configs()?);

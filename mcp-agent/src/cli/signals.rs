@@ -58,11 +58,16 @@ impl Signals {
         outcome
     }
 
+    /// Waits for a signal.
+    pub(super) async fn next(&mut self) {
+        self.0.next().await;
+    }
+
     /// `None` if a signal came first.
     pub(super) async fn race<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             outcome = work => Some(outcome),
-            _ = self.0.next() => None,
+            () = self.next() => None,
         }
     }
 }

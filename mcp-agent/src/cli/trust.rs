@@ -16,13 +16,13 @@ pub(super) fn run() -> Result<(), Failure> {
     Ok(summary(&file).try_for_each(|line| terminal::print(&line))?)
 }
 
-/// Whether the file is trusted, asking if there is someone to ask.
-pub(super) fn confirm(file: &ConfigFile, folders: &Folders) -> Result<bool, Failure> {
+/// Whether the file is trusted, asking if that is allowed and there is someone to ask.
+pub(super) fn confirm(file: &ConfigFile, folders: &Folders, may_ask: bool) -> Result<bool, Failure> {
     if file.is_trusted(folders) {
         return Ok(true);
     }
     let path = file.path().display();
-    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !(may_ask && io::stdin().is_terminal() && io::stderr().is_terminal()) {
         terminal::warn(format!("{path} is not used: it is new or has changed. Read it, then run `mcp-agent trust`"));
         return Ok(false);
     }

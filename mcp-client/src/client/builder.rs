@@ -7,7 +7,7 @@ use mcp_protocol::{
     LogParams, Object, Raw, Root, Version, meta,
     method::{CreateMessage, Elicit, ListRoots},
 };
-use mcp_rpc::{Context, Error, Service};
+use mcp_rpc::{Context, Error, Hop, Service};
 
 use super::{
     Client, Shared,
@@ -126,6 +126,7 @@ fn assemble(
         connection,
         handlers,
         identity,
+        hop: Hop::unique(),
         call_timeout: options.call_timeout,
         max_call_time: options.max_call_time.max(options.call_timeout),
         cache: Arc::default(),

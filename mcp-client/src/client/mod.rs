@@ -16,14 +16,14 @@ pub(crate) use handlers::Handlers;
 use mcp_protocol::{
     CallToolResult, CompleteParams, Completion, DiscoverResult, ErrorObject, GetPromptResult, InputRequired, Method,
     Object, ProgressParams, Prompt, Raw, ReadResourceResult, Request, Resource, ResourceTemplate, Response,
-    SubscriptionFilter, Tool, meta,
+    SubscriptionFilter, Tool, headers, meta,
     method::{
         CallTool, Complete, Discover, GetPrompt, List, ListPrompts, ListResourceTemplates, ListResources, ListTools,
         Log, Progress, ReadResource,
     },
     tasks::Task,
 };
-use mcp_rpc::{Context, Error, Service, async_trait};
+use mcp_rpc::{Context, Error, Hop, Service, async_trait};
 use serde::Serialize;
 pub use subscription::Subscription;
 pub use tasks::{Started, TaskHandle};
@@ -44,6 +44,8 @@ pub struct Client {
     shared: Arc<Shared>,
     /// What each request starts from.
     cx: Context,
+    /// Whether it works for another call, and so is a hop on that call's path.
+    nested: bool,
 }
 
 struct Shared {
@@ -52,6 +54,7 @@ struct Shared {
     handlers: Arc<Handlers>,
     /// The members of `_meta` that say who this client is.
     identity: Object,
+    hop: Hop,
     call_timeout: Duration,
     max_call_time: Duration,
     cache: Arc<cache::Cache>,
@@ -93,16 +96,17 @@ impl Client {
         let mut cx = self.cx.clone();
         cx.meta.insert(meta::PROGRESS_TOKEN, 0_u64);
         cx.sink = Tap::over(cx.sink, move |notification| notification.decode::<Progress>().map(&report).is_some());
-        Self { shared: self.shared.clone(), cx }
+        Self { cx, ..self.clone() }
     }
 
     /// This client, working for the call that a server's handler is serving.
     ///
     /// Its requests carry that call's caller and `_meta`, such as the trace context, and their progress and logs go to
-    /// that call's client. Questions still go to this client's handlers.
+    /// that call's client. Questions still go to this client's handlers. If that call has come from this client, by way
+    /// of any servers, each request fails with [`ErrorObject::CYCLE`].
     #[must_use]
     pub fn within(&self, cx: &Context) -> Self {
-        Self::for_context(self.shared.clone(), cx.clone())
+        Self { nested: true, ..Self::for_context(self.shared.clone(), cx.clone()) }
     }
 
     fn for_context(shared: Arc<Shared>, mut cx: Context) -> Self {
@@ -114,7 +118,7 @@ impl Client {
                 notification.is::<Log>()
             });
         }
-        Self { shared, cx }
+        Self { shared, cx, nested: false }
     }
 
     /// What the server offers, and its instructions.
@@ -223,6 +227,8 @@ impl Client {
 
     async fn round_trips(&self, request: Request, cx: &Context) -> Result<Response, Error> {
         let Shared { service, cache, .. } = &*self.shared;
+        let onward = self.nested.then(|| self.onward(&request, cx)).transpose()?;
+        let cx = onward.as_ref().unwrap_or(cx);
         let slot = cache.slot(&request, cx);
         if let Some(fresh) = slot.as_ref().and_then(|slot| cache.get(slot)) {
             return Ok(fresh);
@@ -235,6 +241,14 @@ impl Client {
                 Ok(result)
             }
         }
+    }
+
+    /// The context in which a request goes on from here, unless it has been here before.
+    fn onward(&self, request: &Request, cx: &Context) -> Result<Context, Error> {
+        self.shared.hop.check(&cx.meta)?;
+        let (name, mut cx) = (headers::name_of(request), cx.clone());
+        self.shared.hop.step(name.as_deref().unwrap_or(&request.method)).add_to(&mut cx.meta);
+        Ok(cx)
     }
 
     /// Answers the server's questions until it gives a result.

@@ -61,7 +61,7 @@ impl Client {
 
     /// Waits for a task that the caller did not ask for. Like any call, it is cancelled if it is given up.
     pub(super) async fn see_through(&self, created: Task, cx: Context) -> Result<Response, Error> {
-        let handle = Self { shared: self.shared.clone(), cx }.task(&*created.task_id);
+        let handle = Self { cx, ..self.clone() }.task(&*created.task_id);
         let (mut guard, limit) = (CancelOnDrop(Some(handle.clone())), self.shared.max_call_time);
         let waiting = async {
             sleep(poll_interval(&created)).await;
@@ -96,7 +96,7 @@ impl TaskHandle {
     }
 
     async fn send<M: Method>(&self, params: Object) -> Result<Response, Error> {
-        let Client { shared, cx } = &self.client;
+        let Client { shared, cx, .. } = &self.client;
         shared.service.call(Request::new(M::NAME, params.with(TASK_ID, &*self.id)), cx.clone()).await
     }
 

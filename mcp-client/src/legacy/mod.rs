@@ -7,8 +7,8 @@ mod session;
 use std::sync::Arc;
 
 use mcp_protocol::{
-    InputRequired, Method, Object, Raw, Request, Response, Version,
-    legacy::URL_ELICITATION_REQUIRED,
+    ErrorObject, InputRequired, Method, Object, Raw, Request, Response, Version,
+    legacy::{Initialize, Ping, SetLevel, Subscribe, URL_ELICITATION_REQUIRED, Unsubscribe},
     meta,
     method::{CallTool, Discover, Elicit, GetPrompt, Listen, ReadResource},
 };
@@ -59,6 +59,10 @@ impl Legacy {
         match &*request.method {
             Discover::NAME => Ok(self.discovery.clone()),
             Listen::NAME => Box::pin(self.subscriptions.listen(&self.session, call)).await,
+            // 2026-07-28 has none of these, and they would change the session behind the adapter's back.
+            Initialize::NAME | Ping::NAME | SetLevel::NAME | Subscribe::NAME | Unsubscribe::NAME => {
+                Err(ErrorObject::method_not_found(&request.method).into())
+            }
             CallTool::NAME | GetPrompt::NAME | ReadResource::NAME if self.may_ask(&request, &cx) => {
                 Box::pin(self.call_that_may_ask(request, cx, call)).await
             }

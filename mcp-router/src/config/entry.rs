@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
+use mcp_protocol::Version;
 use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -60,6 +61,8 @@ pub struct Entry {
     pub trusted: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) prefix: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) protocol_version: Option<Version>,
 }
 
 impl Entry {
@@ -135,6 +138,7 @@ impl Entry {
         server.filter = self.filter.clone();
         server.trusted = self.trusted.unwrap_or(server.trusted);
         server.prefixed = self.prefix.unwrap_or(server.prefixed);
+        server.version = self.protocol_version;
         Ok(server)
     }
 

@@ -13,12 +13,13 @@ use super::{
     translate::translate,
     variables::Scope,
 };
-use crate::digest::digest;
+use crate::{Policy, digest::digest};
 
 /// The entries of one file. Reading it expands no variable and runs nothing.
 pub struct ConfigFile {
     path: PathBuf,
     pub(super) digest: String,
+    policy: Option<Policy>,
     /// `None` is an entry that is switched off, which still hides one of the same name in an earlier file.
     pub(super) entries: BTreeMap<String, Option<Result<Entry, FieldError>>>,
 }
@@ -37,10 +38,14 @@ impl ConfigFile {
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let root = document::parse(path, text)?;
         let absolute = path::absolute(path).map_err(ConfigError::io(path))?;
+        let policy = root.get("policy").map(serde_path_to_error::deserialize).transpose();
+        let policy = policy.map_err(|error| ConfigError::shape(path, format!("in `policy`: {error}")))?;
         let (host, listed) = match Host::detect(path, &root) {
             Some((host, listed)) if listed.is_object() || listed.is_null() => (host, listed),
             Some(_) => return Err(ConfigError::shape(path, "the servers must be an object, with a member for each")),
-            None if root.is_null() || root.as_object().is_some_and(|root| root.is_empty()) => (Host::Common, &root),
+            None if root.is_null() || root.as_object().is_some_and(|root| root.keys().all(|key| key == "policy")) => {
+                (Host::Common, &Value::Null)
+            }
             None => return Err(ConfigError::NoServers { path: path.into() }),
         };
         let listed = [listed, &current_project(&root)["mcpServers"]].into_iter().filter_map(Value::as_object).flatten();
@@ -57,12 +62,17 @@ impl ConfigFile {
             Some(entry)
         };
         let entries = listed.iter().map(|(&name, &value)| (name.into(), read(name, value))).collect();
-        Ok(Self { path: path.into(), digest: digest([text]), entries })
+        Ok(Self { path: path.into(), digest: digest([text]), policy, entries })
     }
 
     /// Where the file is.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Its `policy`, if it has one.
+    pub fn policy(&self) -> Option<&Policy> {
+        self.policy.as_ref()
     }
 
     /// Whether it names no server, not even one that is switched off.

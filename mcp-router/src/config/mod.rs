@@ -29,7 +29,7 @@ pub use self::{
     secrets::Secrets,
     server::{Local, Logins, Remote, ServerConfig, Transport},
 };
-use crate::{Folders, did_you_mean};
+use crate::{Folders, Policy, did_you_mean};
 
 const PROJECT_FILE: &str = ".mcp.json";
 
@@ -40,6 +40,8 @@ pub struct Config {
     pub servers: Vec<ServerConfig>,
     /// The entries that had to be left out.
     pub bad_entries: Vec<BadEntry>,
+    /// One for each file that has one. A tool must pass them all.
+    pub policies: Vec<Policy>,
 }
 
 impl Config {
@@ -50,8 +52,9 @@ impl Config {
         Ok(config)
     }
 
-    /// Adds a file's servers. Each replaces an earlier one of its name as a whole.
+    /// Adds a file's policy and servers. Each server replaces an earlier one of its name as a whole.
     pub fn merge(&mut self, file: &ConfigFile) {
+        self.policies.extend(file.policy().cloned());
         for (name, entry) in &file.entries {
             self.remove(name);
             match entry.clone().map(|entry| entry?.resolve(name)) {

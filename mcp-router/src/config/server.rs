@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
+use mcp_protocol::Version;
 use serde_json::Value;
 
 use super::{Secrets, ToolFilter};
@@ -24,6 +25,8 @@ pub struct ServerConfig {
     pub trusted: bool,
     /// Whether its tools and prompts are named `server__name`, as they are by default.
     pub prefixed: bool,
+    /// The revision that it must speak, if not the latest that it can.
+    pub version: Option<Version>,
     /// What must not appear in errors and logs.
     pub secrets: Secrets,
 }
@@ -90,6 +93,7 @@ impl ServerConfig {
             filter: ToolFilter::default(),
             trusted: matches!(transport, Transport::Local(_)),
             prefixed: true,
+            version: None,
             secrets: transport.secrets(),
             transport,
         }

@@ -1,5 +1,6 @@
 //! Reads any host's entry as one of ours. The hosts' field names never clash, so one reader knows them all.
 
+use mcp_protocol::Version;
 use serde_json::Value;
 
 use super::{
@@ -22,6 +23,7 @@ pub(super) fn translate(value: &Value, host: Host, scope: &Scope) -> Result<Opti
         // Gemini's `trust: false` only restates its default.
         trusted: fields.flag(&["trusted"])?.or(fields.flag(&["trust"])?.filter(|&trust| trust)),
         prefix: fields.flag(&["prefix"])?,
+        protocol_version: revision(fields)?,
         ..Entry::default()
     };
     read_timeouts(&mut entry, fields, host)?;
@@ -105,6 +107,12 @@ fn read_timeouts(entry: &mut Entry, fields: Fields, host: Host) -> Result<(), Fi
     };
     (entry.timeout, entry.startup_timeout) = (call, start);
     Ok(())
+}
+
+fn revision(fields: Fields) -> Result<Option<Version>, FieldError> {
+    const NAME: &str = "protocolVersion";
+    let unknown = |_| FieldError::new(NAME, format!("must be one of {}", Version::ALL.map(Version::as_str).join(", ")));
+    fields.text(&[NAME])?.map(|date| date.parse().map_err(unknown)).transpose()
 }
 
 fn filter(fields: Fields) -> Result<ToolFilter, FieldError> {

@@ -22,6 +22,11 @@ impl ConfigFile {
         files::replace(&path, record.as_bytes(), Durability::Synced).map_err(ConfigError::io(&path))
     }
 
+    /// The folder that changes when the user trusts a file.
+    pub fn trust_folder(folders: &Folders) -> PathBuf {
+        folders.state.join("trusted")
+    }
+
     fn trust_record(&self, folders: &Folders) -> Result<(PathBuf, String), ConfigError> {
         // The file itself is not followed: a link to a trusted file must not lend its trust to another project.
         let project = std::path::absolute(self.path()).and_then(|path| fs::canonicalize(path.with_file_name(".")));
@@ -32,6 +37,6 @@ impl ConfigFile {
             self.digest
         );
         let name = digest([place.as_os_str().as_encoded_bytes()]);
-        Ok((folders.state.join("trusted").join(name + ".json"), record))
+        Ok((Self::trust_folder(folders).join(name + ".json"), record))
     }
 }

@@ -1,23 +1,32 @@
 //! Puts a router together.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use mcp_rpc::Service;
+use mcp_rpc::{Hop, Service, lock};
 use tokio::sync::broadcast;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Inner, Router};
 use crate::{
-    Config, ServerConfig, Upstream,
+    Config, Policy, Screen, ServerConfig, Upstream,
+    ancestry::Ancestry,
     names::Namespace,
     upstream::{Common, Settings, Source},
 };
 
+/// Each source by name, and whether its names are prefixed.
+type Servers = BTreeMap<String, (Source, bool)>;
+
 /// The servers and settings of a [`Router`]. A server replaces an earlier one of the same name.
 #[must_use]
 pub struct Builder {
-    /// Each source, and whether its names are prefixed.
-    servers: BTreeMap<String, (Source, bool)>,
+    servers: Servers,
+    policies: Vec<Policy>,
     settings: Settings,
 }
 
@@ -30,14 +39,16 @@ impl Default for Builder {
             watch: true,
             exact_names: false,
             list_wait: Duration::from_secs(20),
+            screens: Vec::new(),
         };
-        Self { servers: BTreeMap::new(), settings }
+        Self { servers: BTreeMap::new(), policies: Vec::new(), settings }
     }
 }
 
 impl Builder {
-    /// Adds the servers of a config, and logs a warning for each of its bad entries.
-    pub fn config(self, config: Config) -> Self {
+    /// Adds the servers and policies of a config, and logs a warning for each of its bad entries.
+    pub fn config(mut self, config: Config) -> Self {
+        self.policies.extend(config.policies);
         config.bad_entries.iter().for_each(|entry| tracing::warn!("{entry}"));
         config.servers.into_iter().fold(self, Self::server)
     }
@@ -99,24 +110,66 @@ impl Builder {
         self
     }
 
+    /// Withholds the tools that `screen` does not admit, whatever the config says.
+    pub fn screen(mut self, screen: impl Screen) -> Self {
+        self.settings.screens.push(Arc::new(screen));
+        self
+    }
+
     /// The router. Nothing is started yet.
     pub fn build(self) -> Router {
         let closing = CancellationToken::new();
-        let events = broadcast::Sender::new(64);
-        let common =
-            Arc::new(Common { settings: self.settings, events, tasks: TaskTracker::new(), closing: closing.clone() });
-        let all: Vec<_> = self.servers.keys().cloned().collect();
+        let common = Common {
+            settings: self.settings,
+            hop: Hop::unique(),
+            ancestry: Mutex::new(Ancestry::of(&[])),
+            events: broadcast::Sender::new(64),
+            tasks: TaskTracker::new(),
+            closing: closing.clone(),
+        };
+        let (upstreams, screens, cancellations) = Default::default();
+        let empty = Inner {
+            upstreams,
+            common: Arc::new(common),
+            screens,
+            cancellations,
+            closing: Arc::new(closing.drop_guard()),
+        };
+        empty.succeeded_by(self.servers, self.policies)
+    }
+}
+
+impl Router {
+    /// A router with the same settings and mounted services, and with `config` in place of the other servers.
+    pub(crate) fn reconfigured(&self, config: Config) -> Self {
+        let Builder { mut servers, policies, .. } = Builder::default().config(config);
+        for mounted in self.servers().iter().filter(|upstream| upstream.config().is_none()) {
+            servers.insert(mounted.name().into(), (mounted.source.clone(), mounted.names.is_prefixed()));
+        }
+        self.0.succeeded_by(servers, policies)
+    }
+}
+
+impl Inner {
+    /// A router that takes over those of this one's servers that have not changed.
+    fn succeeded_by(&self, servers: Servers, policies: Vec<Policy>) -> Router {
+        let all: Vec<_> = servers.keys().cloned().collect();
         let upstream = |(name, (source, prefixed)): (String, (Source, bool))| {
             let names = if prefixed {
                 Namespace::prefixed(&name, all.iter().map(String::as_str))
             } else {
                 Namespace::unprefixed(&name)
             };
-            Arc::new(Upstream::new(names, source, common.clone()))
+            let same = self.upstreams.iter().find(|old| old.names == names && old.source == source);
+            same.cloned().unwrap_or_else(|| Arc::new(Upstream::new(names, source, self.common.clone())))
         };
-        let mut upstreams: Vec<_> = self.servers.into_iter().map(upstream).collect();
+        let mut upstreams: Vec<_> = servers.into_iter().map(upstream).collect();
         // The first to list a name keeps it, and a server without a prefix could list any.
         upstreams.sort_by_key(|upstream| !upstream.names.is_prefixed());
-        Router(Arc::new(Inner { upstreams, common, cancellations: Default::default(), _closing: closing.drop_guard() }))
+        *lock(&self.common.ancestry) = Ancestry::of(&upstreams);
+        let policies = policies.into_iter().map(|policy| Arc::new(policy) as Arc<dyn Screen>);
+        let screens = policies.chain(self.common.settings.screens.iter().cloned()).collect();
+        let (common, cancellations, closing) = (self.common.clone(), self.cancellations.clone(), self.closing.clone());
+        Router(Arc::new(Self { upstreams, common, screens, cancellations, closing }))
     }
 }

@@ -11,7 +11,7 @@ use mcp_protocol::{
     ListenParams, Notification, Object, Request, Response, SubscriptionFilter,
     method::{Acknowledged, Listen, ResourceUpdated},
 };
-use mcp_rpc::{Context, Error};
+use mcp_rpc::{Context, Error, Hop};
 use tokio::{
     sync::{broadcast, mpsc},
     time::{sleep, timeout},
@@ -73,21 +73,30 @@ impl Router {
 
 /// The next list changes that concern the caller, each once.
 async fn list_changes(events: &mut broadcast::Receiver<Event>, cx: &Context) -> Vec<Notification> {
-    let mut kinds = Vec::new();
+    let mut changes = Vec::new();
     let mut next = Some(events.recv().await.ok());
     while let Some(event) = next {
         match event {
             Some(event) if event.caller.as_ref().is_some_and(|caller| **caller != *cx.caller.key()) => {}
-            Some(event) => kinds.extend(event.changed),
+            Some(event) => changes.extend(event.changed.map(|kind| (kind, event.path))),
             // Events were lost while the client was behind.
-            None => kinds.extend(Kind::ALL),
+            None => changes.extend(Kind::ALL.map(|kind| (kind, None))),
         }
         next = (!events.is_empty()).then(|| events.try_recv().ok());
     }
-    let mut methods: Vec<_> = kinds.into_iter().filter_map(|kind| kind.terms().change).collect();
-    methods.sort_unstable();
-    methods.dedup();
-    methods.into_iter().map(|method| Notification::new(method, Object::new())).collect()
+    let mut news = Vec::new();
+    for (kind, path) in changes {
+        let Some(method) = kind.terms().change else { continue };
+        let mut change = Notification::new(method, Object::new());
+        // Only a listener that passes news on has a use for its path.
+        if let Some(path) = path.filter(|_| cx.meta.get(Hop::PATH).is_some()) {
+            change.params.edit_meta(|meta| meta.insert(Hop::PATH, path));
+        }
+        if !news.contains(&change) {
+            news.push(change);
+        }
+    }
+    news
 }
 
 /// Holds one server's share of a caller's resource subscriptions, through every run of that server.
@@ -137,7 +146,7 @@ impl Follower<'_> {
             return false;
         };
         let (ready, updates) = (self.ready.clone(), self.updates.clone());
-        let cx = self.cx.clone().with_sink(move |notification: Notification| {
+        let cx = self.upstream.onward(self.cx.clone()).with_sink(move |notification: Notification| {
             ready.cancel();
             if notification.is::<ResourceUpdated>() {
                 _ = updates.try_send(notification);

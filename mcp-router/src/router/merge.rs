@@ -23,13 +23,17 @@ impl Router {
         }
         let parts = self.parts(kind, cx).await;
         let mut names = HashSet::new();
-        let items =
-            parts.iter().flatten().flat_map(|table| table.catalog.items()).filter(|item| names.insert(&item.name));
+        let mut items = Vec::new();
+        for (upstream, table) in self.servers().iter().zip(&parts) {
+            let listed = table.iter().flat_map(|table| table.catalog.items()).filter(|item| names.insert(&item.name));
+            items.extend(listed.filter(|item| self.offers(kind, upstream, item, cx)).map(|item| &item.definition));
+        }
         let ttl = parts.iter().map(|part| part.as_ref().map(|table| table.time_to_live())).min().flatten();
-        let public = parts.iter().all(|part| part.as_ref().is_some_and(|table| table.public));
+        let public =
+            self.0.screens.is_empty() && parts.iter().all(|part| part.as_ref().is_some_and(|table| table.public));
         Ok(Response::new()
             .with("resultType", "complete")
-            .with(kind.terms().items, Raw::array(items.map(|item| &item.definition)))
+            .with(kind.terms().items, Raw::array(items))
             .with("ttlMs", u64::try_from(ttl.unwrap_or_default().as_millis()).unwrap_or(u64::MAX))
             .with("cacheScope", if public { "public" } else { "private" }))
     }
@@ -69,7 +73,7 @@ pub(super) fn discovery(table: &Table) -> Option<DiscoverResult> {
 }
 
 /// Adds what `more` offers to `all`.
-fn unite(all: &mut Value, more: Value) {
+pub(crate) fn unite(all: &mut Value, more: Value) {
     match (all, more) {
         (Value::Object(all), Value::Object(more)) => {
             more.into_iter().for_each(|(key, value)| unite(all.entry(key).or_insert(Value::Null), value));

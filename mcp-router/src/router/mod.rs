@@ -12,13 +12,15 @@ use std::{sync::Arc, time::Duration};
 use mcp_protocol::{
     ErrorObject, Method, Raw, Request, Response,
     method::{CallTool, Complete, Discover, GetPrompt, Listen, ReadResource},
+    tasks::{CancelTask, GetTask, UpdateTask},
 };
-use mcp_rpc::{Context, Error, Service, async_trait};
+use mcp_rpc::{Context, Error, Service, async_trait, lock};
 use tokio_util::{sync::DropGuard, task::TaskTracker};
 
 pub use self::builder::Builder;
+pub(crate) use self::merge::unite;
 use crate::{
-    Kind, Upstream,
+    Item, Kind, Screen, Upstream,
     upstream::{Common, Link},
 };
 
@@ -31,7 +33,10 @@ struct Inner {
     common: Arc<Common>,
     /// The `tasks/cancel` requests on their way. A task outlives its connection, so a shutdown waits for them.
     cancellations: TaskTracker,
-    _closing: DropGuard,
+    /// The config's policies, then the builder's screens.
+    screens: Vec<Arc<dyn Screen>>,
+    /// Shared with the routers that reloading makes of this one.
+    closing: Arc<DropGuard>,
 }
 
 /// Where a tool or prompt is.
@@ -74,6 +79,17 @@ impl Router {
         self.route(Kind::Prompts, name, cx).await
     }
 
+    /// Whether an item that [`Upstream::list`] gave is listed for this caller, as far as the policy goes.
+    pub fn offers(&self, kind: Kind, server: &Upstream, item: &Item, cx: &Context) -> bool {
+        self.screen(kind, server, item, cx).is_ok()
+    }
+
+    /// Fails if a router with the same servers has started this process, by way of any others. To serve would then
+    /// start one more, without end.
+    pub fn check_ancestry(&self) -> Result<(), ErrorObject> {
+        lock(&self.0.common.ancestry).check()
+    }
+
     /// Stops every server, and waits until their processes are gone.
     pub async fn shutdown(&self) {
         let Common { closing, tasks, .. } = &*self.0.common;
@@ -85,14 +101,33 @@ impl Router {
     }
 
     async fn route(&self, kind: Kind, name: &str, cx: &Context) -> Result<Route, Error> {
+        self.0.common.hop.check(&cx.meta)?;
         let (upstream, item) = self.find(kind, name, cx).await?;
-        let crate::Item { name, original, definition, .. } = item;
+        let Item { name, original, definition, .. } = item;
         let (server, origin, trusted) = (upstream.name().into(), upstream.origin(), upstream.is_trusted());
         Ok(Route { name, original, definition, server, origin, trusted })
     }
 
+    fn screen(&self, kind: Kind, server: &Upstream, item: &Item, cx: &Context) -> Result<(), String> {
+        let mut screens = self.0.screens.iter().filter(|_| kind == Kind::Tools);
+        screens.try_for_each(|screen| screen.admit(server, item, &cx.caller))
+    }
+
+    pub(crate) async fn answer(&self, request: Request, cx: Context) -> Result<Response, Error> {
+        self.0.common.hop.check(&cx.meta)?;
+        if request.is::<CallTool>() {
+            return self.call_named(Kind::Tools, request, cx).await;
+        }
+        // Boxed, so that a tool call's future stays small.
+        Box::pin(self.call_other(request, cx)).await
+    }
+
     /// Forwards a call for a tool or prompt. Only its name is touched.
     async fn call_named(&self, kind: Kind, mut request: Request, cx: Context) -> Result<Response, Error> {
+        // Go's JSON decoder ignores the case of keys, so its servers would run the tool that was not checked.
+        if request.params.iter().any(|(key, _)| key != "name" && key.eq_ignore_ascii_case("name")) {
+            return Err(invalid("`name` must be given once, in lower case".into()));
+        }
         let (upstream, link, original) = self.target(kind, &required(&request.params, "name")?, &cx).await?;
         request.params.insert("name", original);
         forward(upstream, &link, request, cx).await
@@ -118,7 +153,7 @@ impl Router {
                 let upstream = self.resource(&required(&request.params, "uri")?, &cx).await?;
                 start_and_forward(upstream, request, cx).await
             }
-            method if method.starts_with("tasks/") => self.call_task(request, cx).await,
+            GetTask::NAME | UpdateTask::NAME | CancelTask::NAME => self.call_task(request, cx).await,
             method => match (Kind::ALL.into_iter().find(|kind| kind.terms().method == method), self.unprefixed()) {
                 (Some(kind), _) => self.list(kind, &request, &cx).await,
                 (None, Some(upstream)) => start_and_forward(upstream, request, cx).await,
@@ -135,11 +170,7 @@ impl Router {
 #[async_trait]
 impl Service for Router {
     async fn call(&self, request: Request, cx: Context) -> Result<Response, Error> {
-        if request.is::<CallTool>() {
-            return self.call_named(Kind::Tools, request, cx).await;
-        }
-        // Boxed, so that a tool call's future stays small.
-        Box::pin(self.call_other(request, cx)).await
+        self.answer(request, cx).await
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use mcp_protocol::Raw;
+use mcp_protocol::{ErrorObject, Raw};
 use mcp_rpc::{Context, Error};
 
 use super::{Router, invalid};
@@ -34,7 +34,14 @@ impl Router {
         if let Some((upstream, _, item)) = self.at_hand(kind, name, cx, Item::clone) {
             return Ok((upstream, item));
         }
-        let mut search = Search { kind, name, cx, seen: Vec::new(), failures: Vec::new() };
+        let (upstream, item) = self.search(kind, name, cx).await?;
+        let denied = |why| ErrorObject::new(ErrorObject::DENIED, format!("`{}` cannot be called: {why}", item.name));
+        self.screen(kind, upstream, &item, cx).map_err(denied)?;
+        Ok((upstream, item))
+    }
+
+    async fn search(&self, kind: Kind, name: &str, cx: &Context) -> Result<Found<'_>, Error> {
+        let mut search = Search { router: self, kind, name, cx, seen: Vec::new(), failures: Vec::new() };
         for upstream in self.holders(name) {
             let catalog = search.confirmed(upstream).await;
             if let Some(item) = catalog.as_ref().and_then(|catalog| self.pick(upstream, catalog, name)) {
@@ -54,7 +61,7 @@ impl Router {
         Err(search.give_up())
     }
 
-    /// The usual case: the server runs, and its list is current.
+    /// The usual case: the server runs, its list is current, and the caller may use the item.
     fn at_hand<T>(
         &self,
         kind: Kind,
@@ -64,7 +71,8 @@ impl Router {
     ) -> Option<(&Arc<Upstream>, Arc<Link>, T)> {
         let upstream = self.holders(name).next()?;
         let (link, table) = upstream.live(kind, cx)?;
-        Some((upstream, link, take(self.pick(upstream, &table.catalog, name)?)))
+        let item = self.pick(upstream, &table.catalog, name).filter(|item| self.offers(kind, upstream, item, cx))?;
+        Some((upstream, link, take(item)))
     }
 
     fn holders<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Upstream>> {
@@ -79,10 +87,11 @@ impl Router {
 
 /// The search for one name, with what is needed to explain a miss.
 struct Search<'a> {
+    router: &'a Router,
     kind: Kind,
     name: &'a str,
     cx: &'a Context,
-    seen: Vec<Arc<Catalog>>,
+    seen: Vec<(Arc<Upstream>, Arc<Catalog>)>,
     failures: Vec<Error>,
 }
 
@@ -90,7 +99,7 @@ impl Search<'_> {
     async fn confirmed(&mut self, upstream: &Arc<Upstream>) -> Option<Arc<Catalog>> {
         let outcome = upstream.table(self.kind, Need::Confirmed, self.cx).await;
         let catalog = outcome.map_err(|error| self.failures.push(error)).ok()?.catalog.clone();
-        self.seen.push(catalog.clone());
+        self.seen.push((upstream.clone(), catalog.clone()));
         Some(catalog)
     }
 
@@ -125,7 +134,8 @@ impl Search<'_> {
             Some((upstream, catalog.as_ref()?.get_original(self.name)?.clone()))
         };
         let mut found: Vec<_> = servers.iter().zip(&catalogs).filter_map(lookup).collect();
-        self.seen = catalogs.into_iter().flatten().collect();
+        self.seen =
+            servers.iter().zip(catalogs).filter_map(|(server, catalog)| Some((server.clone(), catalog?))).collect();
         if found.len() > 1 {
             let names: Vec<_> = found.iter().map(|(_, item)| format!("`{}`", item.name)).collect();
             let (noun, name) = (self.kind.terms().noun, self.name);
@@ -138,10 +148,10 @@ impl Search<'_> {
         if self.seen.is_empty() && self.failures.len() == 1 {
             return self.failures.remove(0);
         }
-        let hint = did_you_mean(
-            self.name,
-            self.seen.iter().flat_map(|catalog| catalog.items()).map(|item| item.name.as_str()),
-        );
+        let offered = self.seen.iter().flat_map(|(upstream, catalog)| {
+            catalog.items().iter().filter(|item| self.router.offers(self.kind, upstream, item, self.cx))
+        });
+        let hint = did_you_mean(self.name, offered.map(|item| item.name.as_str()));
         let message = format!("Unknown {} `{}`{hint}", self.kind.terms().noun, self.name);
         let message =
             self.failures.iter().fold(message, |message, failure| format!("{message}\nIt may be on {failure}"));

@@ -12,15 +12,15 @@ use std::{
 use futures::FutureExt;
 use mcp_client::Connection;
 use mcp_protocol::{
-    ListCapability, ListenParams, Method, Notification, Object, Request, Response, ServerCapabilities,
-    SubscriptionFilter, Version,
+    ListCapability, ListenParams, Method, Notification, Object, Raw, Request, Response, ServerCapabilities,
+    SubscriptionFilter, Version, meta,
     method::{Acknowledged, Discover, Listen},
 };
-use mcp_rpc::{Context, Error, Service};
+use mcp_rpc::{Context, Error, Hop, Service};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 
-use super::{Common, Status};
+use super::{Event, Status, Upstream, askable};
 use crate::Kind;
 
 const RELISTEN_AFTER: Duration = Duration::from_secs(5);
@@ -32,6 +32,8 @@ pub(crate) struct Link {
     pub(super) started: Instant,
     connection: Option<Connection>,
     capabilities: ServerCapabilities,
+    /// The client capabilities that `initialize` fixed, if there was one.
+    declared: Option<Raw>,
     news: Arc<News>,
     used: AtomicBool,
     _stop: DropGuard,
@@ -50,12 +52,19 @@ impl Link {
         service: Arc<dyn Service>,
         connection: Option<Connection>,
         started: Instant,
-        common: &Arc<Common>,
+        upstream: &Upstream,
         cx: &Context,
     ) -> Self {
+        let common = &upstream.common;
         let version = connection.as_ref().map_or(Version::LATEST, Connection::version);
         let capabilities =
             discover(&*service, cx).await.ok().and_then(|result| result.get("capabilities")?.decode().ok());
+        let declared = || {
+            cx.meta
+                .get(meta::CLIENT_CAPABILITIES)
+                .cloned()
+                .unwrap_or_else(|| (&common.settings.client.capabilities).into())
+        };
         let stop = common.closing.child_token();
         let link = Self {
             service,
@@ -63,6 +72,7 @@ impl Link {
             started,
             connection,
             capabilities: capabilities.unwrap_or_default(),
+            declared: version.is_legacy().then(declared),
             news: Arc::default(),
             used: AtomicBool::new(false),
             _stop: stop.clone().drop_guard(),
@@ -70,7 +80,7 @@ impl Link {
         // Legacy servers announce changes without having declared that they would.
         let may_announce = version.is_legacy() || Kind::ALL.into_iter().any(|kind| link.announces(kind));
         let mut watch = if common.settings.watch && may_announce {
-            link.watch(common.clone(), cx.clone()).boxed()
+            link.watch(upstream, cx.clone()).boxed()
         } else {
             pending().boxed()
         };
@@ -91,6 +101,15 @@ impl Link {
 
     pub(super) fn is_open(&self) -> bool {
         self.connection.as_ref().is_none_or(|connection| !connection.is_closed())
+    }
+
+    /// The capabilities for a new link, if the server could not ask over this one all that the request can answer.
+    pub(super) fn outgrown_by(&self, cx: &Context) -> Option<Raw> {
+        askable::widened(self.declared.as_ref()?, cx.meta.get(meta::CLIENT_CAPABILITIES)?)
+    }
+
+    pub(super) fn suits(&self, cx: &Context) -> bool {
+        self.outgrown_by(cx).is_none()
     }
 
     /// Some servers hang or exit on a method that they lack. One that declares nothing is still asked for tools.
@@ -135,12 +154,18 @@ impl Link {
     }
 
     /// Counts and announces list changes. It never ends.
-    fn watch(&self, common: Arc<Common>, cx: Context) -> impl Future<Output = ()> + Send + use<> {
+    fn watch(&self, upstream: &Upstream, cx: Context) -> impl Future<Output = ()> + Send + use<> {
         let (service, news) = (self.service.clone(), self.news.clone());
         let owner: Option<Arc<str>> = self.status.version.is_legacy().then(|| cx.caller.key().into());
-        let heard = news.clone();
+        let (heard, common, step) = (news.clone(), upstream.common.clone(), upstream.step.clone());
         let interrupted = AtomicBool::new(false);
         let cx = cx.with_sink(move |notification: Notification| {
+            // Routers that listen to each other would pass one change round for ever.
+            let mut meta = notification.params.object("_meta").unwrap_or_default();
+            if common.hop.check(&meta).is_err() {
+                return;
+            }
+            step.add_to(&mut meta);
             let acknowledged = notification.is::<Acknowledged>();
             heard.listening.fetch_or(acknowledged, Relaxed);
             // Anything may have changed between two streams.
@@ -148,7 +173,8 @@ impl Link {
             for kind in Kind::ALL {
                 if kind.terms().change.is_some_and(|change| after_gap || notification.method == change) {
                     heard.changes[kind as usize].fetch_add(1, Relaxed);
-                    common.announce(owner.clone(), Some(kind));
+                    let path = meta.get(Hop::PATH).cloned();
+                    _ = common.events.send(Event { caller: owner.clone(), changed: Some(kind), path });
                 }
             }
         });

@@ -1,6 +1,7 @@
 //! Keeps each caller's lists of one server current.
 
 use std::{
+    collections::HashMap,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -17,7 +18,7 @@ use mcp_protocol::{
 use mcp_rpc::{Context, Error, lock};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Link, Upstream, closed, link::discover, supervisor::detached};
+use super::{Link, Upstream, Way, closed, is_cycle, link::discover, supervisor::detached};
 use crate::{Catalog, Kind, config::ToolFilter};
 
 /// How long a merged list waits for a server that failed the last time.
@@ -42,12 +43,13 @@ pub(crate) struct Table {
     link: Weak<Link>,
     changes: u64,
     watched: bool,
+    way: Way,
 }
 
 #[derive(Default)]
 pub(super) struct Slot {
     pub(super) table: Option<Arc<Table>>,
-    fetch: Option<Fetch>,
+    fetches: HashMap<Way, Fetch>,
     /// Why the last fetch failed.
     failure: Option<String>,
     /// Whether a merged list went out without this one.
@@ -69,7 +71,7 @@ enum Lookup {
 impl Table {
     fn unconfirmed(catalog: Arc<Catalog>) -> Self {
         let (fetched, ttl) = (Instant::now(), Duration::ZERO);
-        Self { catalog, public: false, fetched, ttl, link: Weak::new(), changes: 0, watched: false }
+        Self { catalog, public: false, fetched, ttl, link: Weak::new(), changes: 0, watched: false, way: None }
     }
 
     pub(crate) fn time_to_live(&self) -> Duration {
@@ -89,7 +91,7 @@ impl Table {
 impl Upstream {
     /// The link and the list to route a call by, if there is nothing to wait for.
     pub(crate) fn live(&self, kind: Kind, cx: &Context) -> Option<(Arc<Link>, Arc<Table>)> {
-        lock(&self.seats).live(kind, &cx.caller)
+        lock(&self.seats).live(kind, &cx.caller).filter(|(link, _)| link.suits(cx))
     }
 
     pub(crate) async fn table(self: &Arc<Self>, kind: Kind, need: Need, cx: &Context) -> Result<Arc<Table>, Error> {
@@ -107,6 +109,11 @@ impl Upstream {
         };
         let failure = match timeout_at(fetch.deadline, fetch.outcome).await {
             Ok(Ok(table)) => return Some(table),
+            // The server is well, and nothing is missed: its part is what the request came from.
+            Ok(Err(error)) if is_cycle(&error) => {
+                self.cycle_warning.call_once(|| tracing::warn!("server `{}`: {error}", self.name()));
+                return None;
+            }
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("server `{}` has not answered yet; going on without it", self.name()),
         };
@@ -117,12 +124,12 @@ impl Upstream {
         }
         let slot = &mut slots[kind as usize];
         (slot.failure, slot.missed) = (Some(failure), true);
-        slot.table.clone()
+        slot.table.clone().filter(|table| table.way == self.way(cx))
     }
 
     fn look_up(self: &Arc<Self>, kind: Kind, need: Need, cx: &Context) -> Lookup {
         let mut seats = lock(&self.seats);
-        let link = seats.link(&cx.caller).cloned();
+        let (link, way) = (seats.link(&cx.caller).cloned(), self.way(cx));
         let is_unknown = link.is_none() && seats.of(&cx.caller).slots[kind as usize].table.is_none();
         let stored =
             self.readable_cache().filter(|_| is_unknown).and_then(|cache| cache.load(kind.terms().items, &cx.caller));
@@ -131,8 +138,10 @@ impl Upstream {
         if let Some(catalog) = stored {
             slot.table = Some(Arc::new(Table::unconfirmed(catalog)));
         }
-        let will_do =
-            |table: &Arc<Table>| link.as_ref().map_or(need == Need::Known, |link| table.is_current(link, kind));
+        let will_do = |table: &Arc<Table>| {
+            table.way == way
+                && link.as_ref().map_or(need == Need::Known, |link| table.is_current(link, kind) && link.suits(cx))
+        };
         match slot.table.clone().filter(will_do) {
             Some(table) => Lookup::Ready(table),
             None => Lookup::Fetching(self.fetch_once(slot, kind, cx)),
@@ -151,24 +160,24 @@ impl Upstream {
             });
             Fetch { outcome: task.map(|joined| joined.unwrap_or_else(|_| Err(closed()))).boxed().shared(), deadline }
         };
-        slot.fetch.get_or_insert_with(start).clone()
+        slot.fetches.entry(self.way(cx)).or_insert_with(start).clone()
     }
 
     async fn fetch(&self, kind: Kind, cx: &Context) -> Result<Table, Error> {
         let link = self.link(cx).await?;
         let (changes, watched, fetched) = (link.changes(kind), link.is_watched(kind), Instant::now());
-        let patience = self.start_timeout();
+        let (patience, way, onward) = (self.start_timeout(), self.way(cx), self.onward(cx.clone()));
         let answer =
-            tokio::time::timeout(patience, ask(&link, kind, cx)).await.unwrap_or(Err(Error::Timeout(patience)));
+            tokio::time::timeout(patience, ask(&link, kind, &onward)).await.unwrap_or(Err(Error::Timeout(patience)));
         let listed = match answer {
             Err(Error::Rpc(error)) if error.code == ErrorObject::METHOD_NOT_FOUND => Listed::default(),
-            Err(error @ (Error::Rpc(_) | Error::Timeout(_))) => {
+            Err(error @ (Error::Rpc(_) | Error::Timeout(_))) if !is_cycle(&error) => {
                 return Err(self.explain(Error::Unavailable(format!("{} failed: {error}", kind.terms().method))));
             }
             other => other.map_err(|error| self.explain(error))?,
         };
         // What a call has brought about is neither true of the next run nor for other callers to see.
-        if let Some(cache) = self.cache().filter(|_| !link.is_used()) {
+        if let Some(cache) = self.cache().filter(|_| !link.is_used() && way.is_none()) {
             cache.store(kind.terms().items, &cx.caller, &listed.items);
         }
         let catalog = self.catalog(kind, listed.items, listed.warnings);
@@ -181,6 +190,7 @@ impl Upstream {
             link: Arc::downgrade(&link),
             changes,
             watched,
+            way,
         })
     }
 
@@ -189,12 +199,13 @@ impl Upstream {
         let mut seats = lock(&self.seats);
         let slots = &mut seats.of(&cx.caller).slots;
         let slot = &mut slots[kind as usize];
-        slot.fetch = None;
+        slot.fetches.remove(&self.way(cx));
         let table = Arc::new(outcome?);
         let old = slot.table.replace(table.clone());
         let same_run = old.as_ref().is_some_and(|old| old.link.ptr_eq(&table.link));
         let announced = same_run && old.as_ref().is_some_and(|old| old.changes != table.changes);
-        let differs = old.as_ref().map_or(slot.missed, |old| !old.catalog.has_same_items(&table.catalog));
+        let shown = old.as_ref().filter(|old| old.way == table.way);
+        let differs = shown.map_or(slot.missed, |old| !old.catalog.has_same_items(&table.catalog));
         if differs && !announced {
             self.common.announce(Some(cx.caller.key().into()), Some(kind));
         }

@@ -3,19 +3,21 @@
 //! Each caller has a seat, with its own lists and its link to the server. A modern server's link is shared by all
 //! seats. A legacy server's is not, because its state and its questions belong to a connection.
 
+mod askable;
 mod link;
 mod listing;
 mod seats;
 mod supervisor;
 
 use std::{
+    collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex, Once, OnceLock},
     time::Duration,
 };
 
-use mcp_protocol::{Request, Response, Version};
-use mcp_rpc::{Context, Error, Service, lock};
+use mcp_protocol::{ErrorObject, Raw, Request, Response, Version};
+use mcp_rpc::{Context, Error, Hop, Service, Step, lock};
 use tokio::sync::broadcast;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -24,11 +26,16 @@ pub(crate) use self::{
     listing::{Need, Table},
 };
 use self::{seats::Seats, supervisor::Backoff};
-use crate::{Catalog, Kind, ServerConfig, cache, cache::Cache, names::Namespace};
+use crate::{
+    Catalog, Kind, Screen, ServerConfig, ancestry::Ancestry, cache, cache::Cache, config::Transport, names::Namespace,
+};
 
 /// What a router's servers have in common.
 pub(crate) struct Common {
     pub(crate) settings: Settings,
+    pub(crate) hop: Hop,
+    /// That of the latest config.
+    pub(crate) ancestry: Mutex<Ancestry>,
     pub(crate) events: broadcast::Sender<Event>,
     /// Starts, listings and the care of running servers, none of which belong to one call.
     pub(crate) tasks: TaskTracker,
@@ -42,6 +49,7 @@ pub(crate) struct Settings {
     pub(crate) watch: bool,
     pub(crate) exact_names: bool,
     pub(crate) list_wait: Duration,
+    pub(crate) screens: Vec<Arc<dyn Screen>>,
 }
 
 /// News for those who listen to the router.
@@ -51,28 +59,47 @@ pub(crate) struct Event {
     pub(crate) caller: Option<Arc<str>>,
     /// The list that changed. `None` says that a server has started.
     pub(crate) changed: Option<Kind>,
+    /// The routers that have passed this news on, this one last.
+    pub(crate) path: Option<Raw>,
 }
 
 impl Common {
     fn announce(&self, caller: Option<Arc<str>>, changed: Option<Kind>) {
-        _ = self.events.send(Event { caller, changed });
+        _ = self.events.send(Event { caller, changed, path: None });
     }
 }
 
+#[derive(Clone)]
 pub(crate) enum Source {
     Configured(Box<ServerConfig>),
     Mounted(Arc<dyn Service>),
 }
 
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Configured(one), Self::Configured(other)) => one == other,
+            (Self::Mounted(one), Self::Mounted(other)) => Arc::ptr_eq(one, other),
+            _ => false,
+        }
+    }
+}
+
+/// The path by which a request came, where that matters: see [`Upstream::way`].
+type Way = Option<Raw>;
+
 /// One of a [`Router`](crate::Router)'s servers.
 pub struct Upstream {
     pub(crate) names: Namespace,
-    source: Source,
+    pub(crate) source: Source,
     common: Arc<Common>,
+    step: Step,
+    origin: OnceLock<String>,
+    cycle_warning: Once,
     cache: OnceLock<Option<Cache>>,
     seats: Mutex<Seats>,
-    /// Held while the server starts.
-    backoff: tokio::sync::Mutex<Backoff>,
+    /// Each is held while the server starts.
+    backoffs: Mutex<HashMap<Way, Arc<tokio::sync::Mutex<Backoff>>>>,
 }
 
 /// A running server.
@@ -87,7 +114,18 @@ pub struct Status {
 
 impl Upstream {
     pub(crate) fn new(names: Namespace, source: Source, common: Arc<Common>) -> Self {
-        Self { names, source, common, cache: OnceLock::new(), seats: Mutex::default(), backoff: Default::default() }
+        let (origin, cache, seats, backoffs) = Default::default();
+        Self {
+            step: common.hop.step(names.server()),
+            names,
+            source,
+            common,
+            origin,
+            cycle_warning: Once::new(),
+            cache,
+            seats,
+            backoffs,
+        }
     }
 
     /// Its name in the config.
@@ -110,7 +148,8 @@ impl Upstream {
 
     /// A digest of its command or URL, which tells it from another server of the same name.
     pub fn origin(&self) -> String {
-        self.config().map_or_else(|| format!("mounted:{}", self.name()), cache::origin)
+        let origin = || self.config().map_or_else(|| format!("mounted:{}", self.name()), cache::origin);
+        self.origin.get_or_init(origin).clone()
     }
 
     /// Whether it can answer this caller without being started.
@@ -131,7 +170,21 @@ impl Upstream {
     /// Sends a request as it is, once: one that is lost may have had its effect.
     pub(crate) async fn send(&self, link: &Link, request: Request, cx: Context) -> Result<Response, Error> {
         link.mark_used();
-        link.service.call(request, cx).await.map_err(|error| self.explain(error))
+        link.service.call(request, self.onward(cx)).await.map_err(|error| self.explain(error))
+    }
+
+    /// The context in which a request goes to the server.
+    pub(crate) fn onward(&self, mut cx: Context) -> Context {
+        self.step.add_to(&mut cx.meta);
+        cx
+    }
+
+    /// Starts and lists are shared only by requests that came the same way. In a cycle, two that entered at different
+    /// servers would otherwise wait for each other, and a list would come back to its own server and grow each time.
+    /// A child is a new process, so every cycle has a server of another kind, and a child need not start twice.
+    fn way(&self, cx: &Context) -> Way {
+        let is_child = || self.config().is_some_and(|config| matches!(config.transport, Transport::Local(_)));
+        cx.meta.get(Hop::PATH).filter(|_| !is_child()).cloned()
     }
 
     /// Names the server in an error, and hides its secrets.
@@ -167,7 +220,7 @@ impl Upstream {
 
     fn cache(&self) -> Option<&Cache> {
         // A helper's headers may stand for someone else each time.
-        let is_one_identity = |config: &&ServerConfig| !matches!(&config.transport, crate::config::Transport::Remote(remote) if remote.headers_helper.is_some());
+        let is_one_identity = |config: &&ServerConfig| !matches!(&config.transport, Transport::Remote(remote) if remote.headers_helper.is_some());
         let open = || Some(Cache::new(self.common.settings.cache.as_ref()?, self.config().filter(is_one_identity)?));
         self.cache.get_or_init(open).as_ref()
     }
@@ -175,6 +228,10 @@ impl Upstream {
     fn readable_cache(&self) -> Option<&Cache> {
         self.cache().filter(|_| !self.common.settings.afresh)
     }
+}
+
+fn is_cycle(error: &Error) -> bool {
+    matches!(error, Error::Rpc(answer) if answer.code == ErrorObject::CYCLE)
 }
 
 fn closed() -> Error {

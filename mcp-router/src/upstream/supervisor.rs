@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use mcp_client::Revision;
 use mcp_protocol::meta;
-use mcp_rpc::{Caller, Context, Error, Service, lock};
+use mcp_rpc::{Caller, Context, Error, Hop, Service, lock};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Link, Source, Upstream, closed, seats::MAX_OWN_LINKS};
+use super::{Link, Source, Upstream, closed, is_cycle, seats::MAX_OWN_LINKS};
 use crate::{ServerConfig, connect::connect};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ impl Upstream {
 
     /// The caller's link, starting the server if need be.
     pub(crate) async fn link(&self, cx: &Context) -> Result<Arc<Link>, Error> {
-        if let Some(link) = self.running(&cx.caller) {
+        if let Some(link) = self.running(&cx.caller).filter(|link| link.suits(cx)) {
             return Ok(link);
         }
         // Boxed, so that the rare start does not weigh on every call's future.
@@ -46,10 +46,14 @@ impl Upstream {
         self.common.closing.run_until_cancelled(start).await.unwrap_or_else(|| Err(closed()))
     }
 
-    async fn supervise(&self, cx: Context) -> Result<Arc<Link>, Error> {
-        let mut backoff = self.backoff.lock().await;
+    async fn supervise(&self, mut cx: Context) -> Result<Arc<Link>, Error> {
+        let backoff = self.backoff(&cx);
+        let mut backoff = backoff.lock().await;
         if let Some(link) = self.running(&cx.caller) {
-            return Ok(link);
+            let Some(wider) = link.outgrown_by(&cx) else { return Ok(link) };
+            cx.meta.insert(meta::CLIENT_CAPABILITIES, wider);
+            // It stops after its last call.
+            lock(&self.seats).of(&cx.caller).own = None;
         }
         if let Some((error, _)) = backoff.refusal.as_ref().filter(|(_, until)| Instant::now() < *until) {
             return Err(error.clone());
@@ -63,11 +67,12 @@ impl Upstream {
             let cause = format!("it needs a connection for each caller, and all {MAX_OWN_LINKS} are busy");
             return Err(self.explain(Error::Unavailable(cause)));
         }
-        match self.open(&cx).await {
+        match self.open(&self.onward(cx.clone())).await {
             Ok(link) => Ok(self.seat(link, &cx.caller)),
             Err(error) => {
                 let error = self.explain(match error {
                     unauthorized @ Error::Unauthorized(_) => unauthorized,
+                    cycle if is_cycle(&cycle) => cycle,
                     Error::Timeout(wait) => Error::Unavailable(format!("it did not start within {wait:?}")),
                     other => Error::Unavailable(other.to_string()),
                 });
@@ -77,14 +82,25 @@ impl Upstream {
         }
     }
 
+    fn backoff(&self, cx: &Context) -> Arc<tokio::sync::Mutex<Backoff>> {
+        let mut backoffs = lock(&self.backoffs);
+        backoffs.retain(|way, backoff| way.is_none() || Arc::strong_count(backoff) > 1);
+        backoffs.entry(self.way(cx)).or_default().clone()
+    }
+
     fn take_dead_link(&self, caller: &Caller) -> Option<Arc<Link>> {
         let mut seats = lock(&self.seats);
-        seats.of(caller).own.take().or_else(|| seats.shared.take())
+        let is_dead = |link: &mut Arc<Link>| !link.is_open();
+        seats.of(caller).own.take_if(is_dead).or_else(|| seats.shared.take_if(is_dead))
     }
 
     fn seat(&self, link: Link, caller: &Caller) -> Arc<Link> {
         let link = Arc::new(link);
         let mut seats = lock(&self.seats);
+        // A request that came another way was quicker.
+        if let Some(running) = seats.link(caller) {
+            return running.clone();
+        }
         if link.status.version.is_legacy() {
             seats.of(caller).own = Some(link.clone());
         } else {
@@ -100,12 +116,13 @@ impl Upstream {
             Source::Mounted(service) => (service.clone(), None),
             Source::Configured(config) => {
                 tracing::debug!("starting server `{}`", self.name());
-                let connection = connect(config, self.options(config, cx)).await?;
+                let ancestry = lock(&self.common.ancestry).variable_for(self.name());
+                let connection = connect(config, self.options(config, cx), ancestry).await?;
                 self.cache().inspect(|cache| cache.store("revision", &Caller::default(), connection.version()));
                 (Arc::new(connection.clone()), Some(connection))
             }
         };
-        let link = timeout(self.start_timeout(), Link::new(service, connection, started, &self.common, cx)).await;
+        let link = timeout(self.start_timeout(), Link::new(service, connection, started, self, cx)).await;
         link.map_err(|_| Error::Timeout(self.start_timeout()))
     }
 
@@ -123,6 +140,10 @@ impl Upstream {
         if let Some(capabilities) = cx.meta.object(meta::CLIENT_CAPABILITIES) {
             options.capabilities = capabilities;
         }
+        if let Some(path) = cx.meta.get(Hop::PATH) {
+            options.greeting_meta.insert(Hop::PATH, path.clone());
+        }
+        options.revision = config.version.map_or(options.revision, Revision::Only);
         if let Revision::Detect = options.revision {
             let known = self.readable_cache().and_then(|cache| cache.load("revision", &Caller::default()));
             options.revision = known.map_or(Revision::Detect, Revision::Hint);

@@ -22,7 +22,7 @@ fn sample(name: &str) -> PathBuf {
 }
 
 fn only_server(path: &Path) -> ServerConfig {
-    let Config { mut servers, bad_entries } = Config::load(path).unwrap();
+    let Config { mut servers, bad_entries, .. } = Config::load(path).unwrap();
     assert!(bad_entries.is_empty() && servers.len() == 1, "{}: {servers:?} {bad_entries:?}", path.display());
     servers.remove(0)
 }

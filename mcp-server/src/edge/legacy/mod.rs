@@ -58,7 +58,9 @@ impl Session {
         match &*request.method {
             Initialize::NAME => {
                 let discover = Request::new(Discover::NAME, Object::new());
-                let found = contain_panic(self.service.call(discover, self.context(caller))).await?;
+                let mut cx = Context { caller: caller.clone(), meta: incoming.meta.clone(), sink: None };
+                self.handshake.describe_client(&mut cx.meta);
+                let found = contain_panic(self.service.call(discover, cx)).await?;
                 return self.handshake.reply(&found);
             }
             Ping::NAME => {}

@@ -1,0 +1,101 @@
+//! Holds a gateway's tools to the definitions that they first had.
+
+use std::{
+    collections::HashMap,
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use mcp_protocol::Raw;
+use mcp_router::{Item, Screen, Upstream};
+use mcp_rpc::{Caller, lock};
+
+use crate::approval::{Approvals, Pin, Standing};
+
+/// A [`Screen`] that pins each tool's definition when it first sees it, and withholds a tool that has changed since.
+///
+/// A host approves a gateway's tool by name, so this is what keeps that approval from covering another tool. Clones
+/// share the pins.
+#[derive(Clone, Debug)]
+pub struct Pins(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    approvals: Approvals,
+    /// The latest verdict on each tool, which spares a call the disk.
+    verdicts: Mutex<HashMap<String, Verdict>>,
+}
+
+#[derive(Debug)]
+struct Verdict {
+    origin: String,
+    definition: Raw,
+    /// The pin that would let the tool through again.
+    withheld: Option<Pin>,
+}
+
+impl Pins {
+    /// Pins that are kept in `folder`. It must not be an agent's folder of approvals, since no user has seen these.
+    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
+        Self(Arc::new(Inner { approvals: Approvals::in_folder(folder), verdicts: Mutex::default() }))
+    }
+
+    /// How a tool differs from its pin, as a unified diff, if it does.
+    pub fn change(&self, server: &Upstream, tool: &Item) -> Option<String> {
+        match self.0.approvals.standing(&pin(server, tool)) {
+            Standing::Changed(difference) => Some(difference),
+            Standing::Approved | Standing::Unknown => None,
+        }
+    }
+
+    /// Pins the tool as it is now.
+    pub fn approve(&self, server: &Upstream, tool: &Item) -> io::Result<()> {
+        self.0.approvals.remember(pin(server, tool))
+    }
+
+    /// Lets through the withheld tools that have been approved since, and tells whether there were any.
+    pub fn refresh(&self) -> bool {
+        let mut verdicts = lock(&self.0.verdicts);
+        let before = verdicts.len();
+        let is_changed = |pin: &Pin| matches!(self.0.approvals.standing(pin), Standing::Changed(_));
+        verdicts.retain(|_, verdict| verdict.withheld.as_ref().is_none_or(is_changed));
+        verdicts.len() < before
+    }
+
+    /// Gives the tool's pin if the tool must be withheld.
+    fn judge(&self, server: &Upstream, tool: &Item) -> Option<Pin> {
+        let (now, name) = (pin(server, tool), &tool.name);
+        match self.0.approvals.standing(&now) {
+            Standing::Approved => {}
+            Standing::Unknown => {
+                _ = self.0.approvals.remember(now).inspect_err(|error| tracing::warn!("cannot pin `{name}`: {error}"));
+            }
+            Standing::Changed(difference) => {
+                tracing::warn!("`{name}` has changed, and is withheld until `mcp-agent approve {name}`:\n{difference}");
+                return Some(now);
+            }
+        }
+        None
+    }
+}
+
+impl Screen for Pins {
+    fn admit(&self, server: &Upstream, tool: &Item, _: &Caller) -> Result<(), String> {
+        let (origin, mut verdicts) = (server.origin(), lock(&self.0.verdicts));
+        let holds = |verdict: &Verdict| verdict.origin == origin && verdict.definition == tool.definition;
+        if !verdicts.get(&tool.name).is_some_and(holds) {
+            let verdict = Verdict { origin, definition: tool.definition.clone(), withheld: self.judge(server, tool) };
+            verdicts.insert(tool.name.clone(), verdict);
+        }
+        // The difference is for the user: in an error, the new text would reach the model after all.
+        match verdicts[&tool.name].withheld {
+            Some(_) => Err("its definition has changed; the user can review that with `mcp-agent approve`".into()),
+            None => Ok(()),
+        }
+    }
+}
+
+fn pin(server: &Upstream, tool: &Item) -> Pin {
+    Pin::new(&tool.name, &server.origin(), &tool.definition)
+}

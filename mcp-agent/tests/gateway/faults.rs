@@ -1,0 +1,83 @@
+//! A bad server costs only its own calls.
+
+use futures::future::join_all;
+use mcp_protocol::{Notification, Object};
+use mcp_server::{Context, Server};
+use serde_json::{Value, json};
+
+use crate::{
+    Home, eventually, refusal, text,
+    upstream::{Nothing, Waiting, host, notes},
+};
+
+/// The entry for a stdio server with one fault.
+pub(crate) fn faulty(mode: &str) -> Option<Value> {
+    let (python, script) = (test_support::program("python3")?, test_support::shared("tools/faulty_server.py")?);
+    Some(json!({ "command": python, "args": [script, "--mode", mode] }))
+}
+
+#[tokio::test]
+async fn dead_servers_fail_their_own_calls() {
+    let Some((dies, dead)) = faulty("crash-mid-call").zip(faulty("crash-at-start")) else { return };
+    let servers = json!({ "dies": dies, "dead": dead, "good": { "url": host(notes()).await } });
+    let gateway = Home::with(json!({ "mcpServers": servers })).serve(&[]).await;
+    let client = gateway.client().await;
+    for server in ["dies", "dead"] {
+        assert!(refusal(&client, &format!("{server}__echo")).await.message.contains(&format!("server `{server}`")));
+        assert_eq!(text(&client, "good__read").await, "read");
+    }
+}
+
+#[tokio::test]
+async fn a_slow_and_a_flooding_server_hold_up_no_other() {
+    let flood = async |Nothing {}, cx: Context| -> &'static str {
+        for step in 0_u64.. {
+            let params = Object::new().with("progress", step);
+            cx.notify(Notification::new("notifications/progress", params)).await;
+            tokio::task::yield_now().await;
+        }
+        "never"
+    };
+    let bad = Server::new("bad", "1").tool("flood", "Floods", flood);
+    let waiting = Waiting::on(&bad);
+    let servers =
+        json!({ "bad": { "url": host(bad).await.replace("http", "ws") }, "good": { "url": host(notes()).await } });
+    let home = Home::with(json!({ "mcpServers": servers }));
+    let client = mcp_client::Client::builder().connect(home.stdio()).await.unwrap();
+    let (report, mut progress) = tokio::sync::watch::channel(0.0);
+    let flooded = client.with_progress(move |progress| _ = report.send(progress.progress));
+    let stuck = join_all([(); 50].map(|()| text(&client, "bad__wait")));
+    let others = async {
+        waiting.started().await;
+        progress.wait_for(|step| *step > 1000.0).await.unwrap();
+        join_all([(); 20].map(|()| text(&client, "good__read"))).await
+    };
+    tokio::select! {
+        _ = stuck => panic!("the slow calls ended"),
+        _ = text(&flooded, "bad__flood") => panic!("the flood ended"),
+        answers = others => assert_eq!(answers, ["read"; 20]),
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_signal_lets_calls_finish_and_stops_the_children() {
+    use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+    let Some(python) = test_support::program("python3") else { return };
+    let (server, script) = (notes(), test_support::workspace().join("mcp-router/tests/router/server.py"));
+    let waiting = Waiting::on(&server);
+    let servers = json!({ "s": { "url": host(server).await }, "child": { "command": python, "args": [script, "."] } });
+    let mut gateway = Home::with(json!({ "mcpServers": servers })).serve(&[]).await;
+    let client = gateway.client().await;
+    let child = Pid::from_raw(text(&client, "child__pid").await.parse().unwrap()).unwrap();
+    let stop = async {
+        waiting.started().await;
+        kill_process(Pid::from_raw(gateway.process.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+        let address = gateway.url.split('/').nth(2).unwrap();
+        eventually(|| std::net::TcpStream::connect(address).is_err()).await;
+        waiting.release();
+    };
+    assert_eq!(tokio::join!(text(&client, "s__wait"), stop).0, "released");
+    assert!(gateway.process.wait().await.unwrap().success());
+    assert!(test_kill_process(child).is_err());
+}
