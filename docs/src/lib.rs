@@ -12,6 +12,7 @@ pages! {
     readme: "../../README.md",
     client: "../client.md",
     extending: "../extending.md",
+    gateway: "../gateway.md",
     search: "../search.md",
     server: "../server.md",
     tasks: "../tasks.md",
