@@ -77,7 +77,10 @@ impl Home {
 
     async fn serve(self, flags: &[&str]) -> Gateway {
         let mut command = self.command(&["serve", "--config", "config.json", "--http", "0"]);
-        command.args(flags).env("MCP_LOG", "info").stderr(fs::File::create(self.path("log")).unwrap());
+        command
+            .args(flags)
+            .envs([("MCP_LOG", "info"), ("MCP_SEARCH_MODEL", "off")])
+            .stderr(fs::File::create(self.path("log")).unwrap());
         let mut gateway = Gateway { url: String::new(), process: command.spawn().unwrap(), home: self };
         gateway.url = gateway.logged_after("Serving MCP at ").await;
         gateway

@@ -87,6 +87,24 @@ async fn the_policy_holds_in_the_gateway_and_on_the_command_line() {
     assert!(status == 1 && said.contains("not `trusted`"), "{said}");
 }
 
+#[cfg(feature = "script")]
+#[tokio::test]
+async fn policy_and_audit_hold_inside_search_mode() {
+    let mut config = config_of("s", &host(notes()).await);
+    config["policy"] = json!({ "deny": ["s__write"] });
+    let gateway = Home::with(config).serve(&["--mode", "search", "--audit-log", "audit.jsonl"]).await;
+    let client = gateway.client().await;
+    let found = client.call_tool("search_tools", json!({ "query": "reads writes" })).await.unwrap().text();
+    assert!(found.contains("s__read") && !found.contains("s__write"), "{found}");
+    let refused = client.call_tool("call_tool", json!({ "name": "s__write" })).await;
+    assert!(format!("{refused:?}").contains("the policy denies it"), "{refused:?}");
+    let code = "await tools.s__read({}); return await tools.s__write({})";
+    assert!(client.call_tool("run_script", json!({ "code": code })).await.unwrap().failed());
+    let log = gateway.home.read("audit.jsonl");
+    let allowed: Vec<_> = log.lines().filter(|line| !line.contains(r#""outcome":"denied""#)).collect();
+    assert!(matches!(allowed[..], [only] if only.contains("s__read")), "{log}");
+}
+
 #[tokio::test]
 async fn a_flawed_policy_stops_the_command() {
     let cases = [
