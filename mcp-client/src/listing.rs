@@ -9,6 +9,9 @@ const MAX_PAGES: usize = 10_000;
 /// A server that hands out new cursors for ever, but nothing new, is given up on sooner.
 const MAX_FRUITLESS_PAGES: usize = 100;
 const MAX_BYTES: usize = 256 << 20;
+/// An entry can cost many times its text in memory. Those that are left out count too.
+const MAX_ENTRIES: usize = 250_000;
+const MAX_WARNINGS: usize = 100;
 
 /// All pages of a list, with each entry once.
 #[derive(Clone, Debug)]
@@ -28,14 +31,16 @@ impl Listing<Object> {
     pub async fn fetch<L: List>(service: &dyn Service, cx: &Context) -> Result<Self, Error> {
         let mut listing = Self { items: Vec::new(), warnings: Vec::new(), ttl_ms: u64::MAX, public: true };
         let (mut keys, mut cursors) = (HashSet::new(), HashSet::new());
-        let (mut params, mut fruitless, mut bytes) = (Object::new(), 0, 0);
+        let (mut params, mut fruitless, mut bytes, mut room) = (Object::new(), 0, 0, MAX_ENTRIES);
         let cut_short = loop {
             let page = match service.call(Request::new(L::NAME, params), cx.clone()).await {
                 Err(Error::Rpc(error)) if !cursors.is_empty() => break format!("a later page failed: {error}"),
                 page => page?,
             };
             let known = listing.items.len();
-            listing.add::<L>(&page, &mut keys)?;
+            let entries = listing.add::<L>(&page, room, &mut keys)?;
+            let Some(left) = room.checked_sub(entries) else { break format!("it has over {MAX_ENTRIES} entries") };
+            room = left;
             fruitless = if listing.items.len() == known { fruitless + 1 } else { 0 };
             bytes += page.text_len();
 
@@ -53,19 +58,22 @@ impl Listing<Object> {
         Ok(Self { ttl_ms: 0, ..listing })
     }
 
-    fn add<L: List>(&mut self, page: &Object, keys: &mut HashSet<String>) -> Result<(), Error> {
+    /// Takes up to `room` entries of a page, and tells how many it has.
+    fn add<L: List>(&mut self, page: &Object, room: usize, keys: &mut HashSet<String>) -> Result<usize, Error> {
         self.ttl_ms = self.ttl_ms.min(ttl_ms(page));
         self.public &= page.text("cacheScope").is_some_and(|scope| scope == "public");
         // Go servers write an empty list as null.
         let entries = page.get(L::ITEMS).filter(|entries| !entries.is_null()).map_or(Ok(Vec::new()), Raw::items);
-        for entry in entries.map_err(|_| Error::Invalid(format!("`{}` in {} is not a list", L::ITEMS, L::NAME)))? {
-            match Object::split(&entry).map(|entry| (entry.text(L::KEY).map(String::from), entry)) {
+        let entries = entries.map_err(|error| Error::Invalid(format!("`{}` in {}: {error}", L::ITEMS, L::NAME)))?;
+        for entry in entries.iter().take(room) {
+            match Object::split(entry).map(|entry| (entry.text(L::KEY).map(String::from), entry)) {
                 Ok((Some(key), entry)) => self.items.extend(keys.insert(key).then_some(entry)),
+                _ if self.warnings.len() == MAX_WARNINGS => {}
                 Ok((None, _)) => self.warnings.push(format!("left out an entry of {} with no `{}`", L::NAME, L::KEY)),
                 Err(error) => self.warnings.push(format!("left out an entry of {}: {error}", L::NAME)),
             }
         }
-        Ok(())
+        Ok(entries.len())
     }
 
     /// Decodes the entries, and leaves out those that do not decode or that `check` finds fault with.

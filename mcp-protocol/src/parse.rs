@@ -14,10 +14,12 @@ use serde_json::value::RawValue;
 use crate::{
     ErrorObject, Message, Notification, Object, Raw, Request, RequestId,
     object::{Members, Text},
+    raw::Items,
 };
 
 /// How deeply the JSON of a message may nest.
 pub const MAX_DEPTH: usize = 128;
+const MAX_BATCH: usize = 1_000;
 
 /// Bytes that are not a usable message, with what could be read of them.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,16 +50,20 @@ impl Message {
         parse_text(&without_lone_surrogates(text))
     }
 
-    /// The members of a JSON-RPC batch, which only revision 2025-03-26 allows; `None` unless the bytes are an array.
+    /// The members of a JSON-RPC batch, which only revision 2025-03-26 allows; `None` unless the bytes are an array of
+    /// 1 to 1,000.
     pub fn split_batch(bytes: &Bytes) -> Option<Vec<Bytes>> {
         bytes.trim_ascii_start().starts_with(b"[").then_some(())?;
-        let items: Vec<&RawValue> = serde_json::from_slice(bytes).ok()?;
+        let mut deserializer = serde_json::Deserializer::from_slice(bytes);
+        let items = deserializer.deserialize_seq(Items { limit: MAX_BATCH }).ok()?;
+        (deserializer.end().is_ok() && !items.is_empty()).then_some(())?;
         Some(items.into_iter().map(|item| bytes.slice_ref(item.get().as_bytes())).collect())
     }
 }
 
 impl Malformed {
-    fn new(bytes: &[u8], error: ErrorObject) -> Self {
+    /// Bytes that are refused with `error`.
+    pub fn new(bytes: &[u8], error: ErrorObject) -> Self {
         let mut found = Self { id: None, is_answer: false, error };
         // The error is known already; what counts is what was seen before it.
         _ = serde_json::Deserializer::from_slice(bytes).deserialize_map(&mut found);
@@ -103,6 +109,9 @@ fn parse_text(text: &ByteString) -> Result<Message, Malformed> {
         Ok(message) if !nests_too_deeply(text.as_bytes()) => return Ok(message),
         Ok(_) => ErrorObject::invalid_request(format!("The message nests deeper than the limit of {MAX_DEPTH} levels")),
         Err(error) => match serde_json::from_str::<IgnoredAny>(text) {
+            Ok(_) if text.trim_start().starts_with('[') => ErrorObject::invalid_request(format!(
+                "Invalid request: only revision 2025-03-26 has batches, of 1 to {MAX_BATCH} messages"
+            )),
             Ok(_) => ErrorObject::invalid_request(format!("Invalid request: {error}")),
             Err(syntax) => ErrorObject::parse_error(syntax),
         },

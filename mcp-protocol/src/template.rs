@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
+/// Matching takes time and memory in proportion to the URI times the template, and a peer may choose either.
+const MAX_STEPS: usize = 1 << 24;
+
 /// A URI template such as `file:///{+path}` or `weather://{city}/forecast{?days,units}`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UriTemplate {
     parts: Vec<Part>,
     query: Vec<String>,
+    max_uri_bytes: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,13 +56,18 @@ impl std::str::FromStr for UriTemplate {
             rest = after;
         }
         parts.push(Part::Literal(rest.into()));
-        Ok(Self { parts, query })
+        Ok(Self { parts, query, max_uri_bytes: MAX_STEPS / template.len().max(1) })
     }
 }
 
 impl UriTemplate {
     /// The decoded variables, if `uri` is an expansion of the template. Query variables may be absent.
+    ///
+    /// A URI matches nothing if its length times the template's exceeds 2²⁴: 400 KiB for a template of 40 bytes.
     pub fn matches(&self, uri: &str) -> Option<BTreeMap<String, String>> {
+        if uri.len() > self.max_uri_bytes {
+            return None;
+        }
         let (path, query) = if self.query.is_empty() { (uri, "") } else { uri.split_once('?').unwrap_or((uri, "")) };
         let mut values = self.match_path(path)?;
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
@@ -67,7 +76,7 @@ impl UriTemplate {
         values.into_iter().map(|(name, value)| Some((name.into(), decode(value)?.into()))).collect()
     }
 
-    /// Takes time in proportion to the URI times the parts; backtracking would let a URI make it explode.
+    /// Fills in a table, since backtracking would let a short URI make it explode.
     fn match_path<'a>(&'a self, path: &'a str) -> Option<Vec<(&'a str, &'a str)>> {
         let bytes = path.as_bytes();
         // `fits[n][at]`: the last `n` parts match `path[at..]`.

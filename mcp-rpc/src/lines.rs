@@ -11,7 +11,7 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// What a pipe holds, so that one read can empty it.
 const READ_BYTES: usize = 64 << 10;
-/// A buffer that has grown past this is given back once it is empty.
+/// A buffer that has grown past this is given back with its line.
 const KEEP_BYTES: usize = 4 << 20;
 /// How much of each end of an oversized line is searched for its id.
 const END_BYTES: usize = 4 << 10;
@@ -60,8 +60,8 @@ impl<R> Lines<R> {
         let line = self.buffer.split_to(length).freeze();
         self.buffer.advance(self.buffer.len().min(1));
         self.searched = 0;
-        if self.buffer.is_empty() && length > KEEP_BYTES {
-            self.buffer = BytesMut::new();
+        if length > KEEP_BYTES {
+            self.buffer = self.buffer[..].into();
         }
         let head = self.oversized.take().or_else(|| (length > self.limit).then(|| head_of(&line)));
         match head {

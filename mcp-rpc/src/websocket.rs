@@ -1,6 +1,14 @@
 //! A WebSocket as a duplex transport: one message to a text frame, and pings to notice a peer that is gone.
 
-use std::{future::poll_fn, io, time::Duration};
+use std::{
+    future::poll_fn,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::{SinkExt, StreamExt, stream::SplitStream};
 use mcp_protocol::Malformed;
@@ -21,6 +29,8 @@ pub const SUBPROTOCOL: &str = "mcp";
 const PING_EVERY: Duration = Duration::from_secs(20);
 /// A peer that says nothing through this many pings is gone.
 const SILENT_PINGS: u32 = 3;
+/// tungstenite queues a pong for each ping without bound, even for a peer that does not read.
+const MAX_UNREAD_PONGS: u32 = 10_000;
 
 /// The settings for a socket whose messages have up to `limit` bytes.
 pub fn config(limit: usize) -> WebSocketConfig {
@@ -33,6 +43,8 @@ pub fn split<S: AsyncRead + AsyncWrite + Unpin + Send>(
     outbox: Outbox,
 ) -> (impl Frames, impl Future<Output = io::Result<()>> + Send) {
     let (mut sink, stream) = socket.split();
+    let pongs = Arc::<AtomicU32>::default();
+    let incoming = Incoming { stream, checks: ticks(), silent: 0, pongs: pongs.clone(), broken: false };
     let writing = async move {
         let (mut batch, mut pings) = (Vec::new(), ticks());
         let sending = async {
@@ -46,6 +58,7 @@ pub fn split<S: AsyncRead + AsyncWrite + Unpin + Send>(
                     sink.feed(Message::text(line)).await?;
                 }
                 sink.flush().await?;
+                pongs.store(0, Ordering::Relaxed);
             }
         };
         match sending.await.inspect_err(|_| outbox.close()) {
@@ -53,7 +66,7 @@ pub fn split<S: AsyncRead + AsyncWrite + Unpin + Send>(
             Err(error) => Err(io::Error::other(error)),
         }
     };
-    (Incoming { stream, checks: ticks(), silent: 0, broken: false }, writing)
+    (incoming, writing)
 }
 
 fn ticks() -> Interval {
@@ -66,6 +79,8 @@ struct Incoming<S> {
     stream: SplitStream<WebSocketStream<S>>,
     checks: Interval,
     silent: u32,
+    /// Those since the writer last saw all its output leave.
+    pongs: Arc<AtomicU32>,
     /// An oversized message cannot be skipped, so nothing after it is readable.
     broken: bool,
 }
@@ -89,6 +104,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send> Frames for Incoming<S> {
                 None | Some(Ok(Message::Close(_))) => return Ok(None),
                 Some(Ok(data @ (Message::Text(_) | Message::Binary(_)))) => {
                     return Ok(Some(Frame::Whole(data.into_data())));
+                }
+                Some(Ok(Message::Ping(_))) if self.pongs.fetch_add(1, Ordering::Relaxed) >= MAX_UNREAD_PONGS => {
+                    return Err(io::Error::other(format!("the peer sent over {MAX_UNREAD_PONGS} pings at once")));
                 }
                 Some(Ok(_)) => {}
                 Some(Err(tungstenite::Error::Capacity(CapacityError::MessageTooLong { max_size, .. }))) => {

@@ -18,8 +18,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{
     Error, Limits,
+    budget::{Budget, SMALL_BYTES},
     edge::{Calls, Handshake, Incoming, Session, batch, take_other},
 };
+
+/// What a connection's large requests may hold together, unless that is less than four messages.
+const BUDGET_BYTES: usize = 256 << 20;
 
 /// Serves one message a line, as on stdio, over any reader and writer, until the reader ends.
 pub async fn serve_io(
@@ -41,11 +45,15 @@ pub(crate) struct Stream {
     pub(crate) outbox: Hold,
     calls: Arc<Calls>,
     session: Option<Arc<Session>>,
+    pub(crate) budget: Arc<Budget>,
+    longest_frame: usize,
 }
 
 impl Stream {
     pub(crate) fn new(service: Arc<dyn Service>, caller: Caller, limits: Limits) -> Self {
-        Self { service, caller, limits, outbox: Outbox::default().hold(), calls: Calls::new(limits), session: None }
+        let (outbox, calls) = (Outbox::default().hold(), Calls::new(limits));
+        let budget = Budget::new(BUDGET_BYTES.max(limits.max_message_bytes.saturating_mul(4)), "max_message_bytes");
+        Self { service, caller, limits, outbox, calls, session: None, budget, longest_frame: 0 }
     }
 
     pub(crate) async fn serve_lines(
@@ -101,6 +109,10 @@ impl Stream {
 
     fn receive_frame(&mut self, bytes: Bytes) {
         let outbox = self.outbox.clone();
+        let bytes = match self.account_for(bytes) {
+            Ok(bytes) => bytes,
+            Err(refused) => return self.receive(Err(refused), &outbox),
+        };
         let takes_batches = self.session.as_ref().is_some_and(|it| it.handshake.version == Version::V2025_03_26);
         match takes_batches.then(|| batch::split(&bytes)).flatten() {
             Some(members) => batch::run(members, &outbox, |member, own| self.receive(member, own)),
@@ -108,7 +120,26 @@ impl Stream {
         }
     }
 
+    /// A frame is a span of a read buffer, which may be as large as the longest frame so far, and keeps all of it alive.
+    fn account_for(&mut self, mut frame: Bytes) -> Result<Bytes, Malformed> {
+        self.longest_frame = self.longest_frame.max(frame.len());
+        if self.longest_frame > SMALL_BYTES && frame.len() < self.longest_frame / 2 {
+            frame = Bytes::copy_from_slice(&frame);
+        }
+        if frame.len() <= SMALL_BYTES {
+            return Ok(frame);
+        }
+        let mut charge = self.budget.charge();
+        charge.add(frame.len()).map_err(|error| Malformed::new(&frame, error))?;
+        Ok(charge.attach(frame))
+    }
+
     fn receive(&mut self, message: Result<Message, Malformed>, outbox: &Outbox) {
+        let message = match message {
+            // The queue counts what a request says, so one that waits keeps neither its buffer nor its white space.
+            Ok(request @ Message::Request(..)) if self.calls.is_full() => Message::parse(request.to_vec().into()),
+            other => other,
+        };
         let refusal = match message {
             Ok(Message::Request(id, request)) => self.start(id.clone(), request, outbox).err().map(|e| (Some(id), e)),
             Ok(Message::Notification(notice)) if notice.is::<Initialized>() => {

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use crate::{
     Context, Handler, HandlerError, IntoToolResult,
     handler::{Action, BadArguments, panicked},
-    schema::{self, Validator},
+    schema::{self, ProvedLists, Validator},
 };
 
 /// A tool with more to say of itself than [`Server::tool`](crate::Server::tool) takes.
@@ -134,6 +134,7 @@ impl Tool {
 
     pub(crate) fn prepare(self) -> Result<(protocol::Tool, ServedTool), String> {
         let Self { mut definition, input, output, action, .. } = self;
+        let proved_lists = if let Source::Derived(schema) = &input { ProvedLists::of(schema) } else { <_>::default() };
         let input = Enforced::new(input.for_arguments()?)?;
         let output = output.map(Enforced::new).transpose()?;
         ParamHeader::all_in(&input.schema).map_err(|error| error.to_string())?;
@@ -141,6 +142,7 @@ impl Tool {
         definition.output_schema = output.as_ref().map(|output| output.schema.clone());
         let served = ServedTool {
             input,
+            proved_lists,
             output,
             action,
             #[cfg(feature = "tasks")]
@@ -202,6 +204,7 @@ impl Enforced {
 
 pub(crate) struct ServedTool {
     input: Enforced,
+    proved_lists: ProvedLists,
     output: Option<Enforced>,
     action: Action<Response>,
     #[cfg(feature = "tasks")]
@@ -226,7 +229,11 @@ impl ServedTool {
     }
 
     fn validate(&self, arguments: &Raw) -> Result<(), BadArguments> {
-        if self.input.typed { Ok(()) } else { self.input.validate(arguments).map_err(BadArguments) }
+        if self.input.typed {
+            Ok(())
+        } else {
+            self.input.validate(&self.proved_lists.emptied_in(arguments)).map_err(BadArguments)
+        }
     }
 
     fn checked(&self, result: Response) -> Result<Response, HandlerError> {

@@ -49,6 +49,14 @@ async fn a_listing_with_endless_cursors_ends() {
     }
 }
 
+#[tokio::test]
+async fn a_listing_of_endless_rubbish_ends_with_few_warnings() {
+    let page = |_, n: usize| json!({ "prompts": vec![0; 130_000], "nextCursor": n.to_string() });
+    let listing = Client::new(canned(page)).list_prompts().await.unwrap();
+    assert_eq!(listing.warnings.len(), 101);
+    assert!(listing.warnings[100].contains("250000 entries"));
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_result_is_cached_for_its_time_its_parameters_and_its_caller() {
     let client = Client::new(canned(|_, n| json!({ "contents": [{ "uri": n.to_string() }], "ttlMs": 1000 })));

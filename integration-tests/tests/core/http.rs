@@ -292,3 +292,30 @@ async fn it_can_be_mounted_in_axum() {
         assert_eq!(client.call_tool("add", json!({ "a": 1, "b": 2 })).await.unwrap().text(), "3");
     }
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_cancellation_reaches_a_call_that_is_still_in_its_first_poll() {
+    let (fixture, waits) = fixture::server();
+    let shared = waits.clone();
+    let server = fixture.tool("slow", "", move |cx: mcp_server::Context| {
+        let (watcher, waits) = (shared.clone(), shared.clone());
+        tokio::spawn(async move {
+            cx.cancelled().await;
+            watcher.cancelled.add(1);
+        });
+        tokio::task::block_in_place(|| {
+            waits.started.add(1);
+            std::thread::sleep(Duration::from_millis(300));
+        });
+        std::future::pending::<()>()
+    });
+    let peer = Peer::of(Http::new(server)).await;
+    let session = peer.session("2025-11-25").await;
+    let call =
+        peer.request(Method::POST).header("mcp-session-id", &session).json(&legacy(1, "tools/call", tool("slow")));
+    tokio::spawn(call.send());
+    waits.started.take(1).await;
+    let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+    peer.post_in(&session, &cancel).await;
+    waits.cancelled.take(1).await;
+}

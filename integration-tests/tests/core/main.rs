@@ -6,6 +6,7 @@ mod examples;
 mod fixture;
 mod handlers;
 mod http;
+mod memory;
 mod pairings;
 mod peers;
 mod properties;

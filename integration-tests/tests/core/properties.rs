@@ -1,10 +1,18 @@
 //! What must hold for any input.
 
-use std::io::Cursor;
+#[expect(dead_code)]
+#[path = "../../../mcp-client/src/remote/events.rs"]
+mod events;
+
+use std::{collections::BTreeSet, io::Cursor};
 
 use mcp_protocol::{legacy::downgrade_result, *};
 use mcp_rpc::{Frame, Frames, Lines};
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use proptest::{
+    collection::{btree_set, vec},
+    prelude::*,
+    test_runner::RngSeed,
+};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -31,6 +39,51 @@ fn frames(bytes: &[u8], size: usize, limit: usize) -> Vec<Option<Vec<u8>>> {
         found.push(if let Frame::Whole(line) | Frame::Unterminated(line) = frame { Some(line.into()) } else { None });
     }
     found
+}
+
+/// The data of the server-sent events in `bytes`, when they arrive in pieces of `size`.
+fn event_data(bytes: &[u8], size: usize) -> Vec<String> {
+    let pieces: Vec<_> = bytes.chunks(size).map(|piece| std::io::Result::Ok(piece.to_vec())).collect();
+    let response = axum::http::Response::new(reqwest::Body::wrap_stream(futures::stream::iter(pieces)));
+    let mut events = events::Events::new(response.into(), usize::MAX, <_>::default());
+    let data = |event| match event {
+        events::Event::Message(Frame::Whole(data)) => String::from_utf8(data.into()).unwrap(),
+        _ => panic!("it is a whole message"),
+    };
+    std::iter::from_fn(|| futures::FutureExt::now_or_never(events.next()).unwrap().unwrap()).map(data).collect()
+}
+
+/// Calls each name that a router lists over `servers`, which all have `tools`, and gives who answered.
+#[tokio::main(flavor = "current_thread")]
+async fn reach_all(servers: &BTreeSet<String>, tools: &BTreeSet<String>) -> BTreeSet<String> {
+    let mut router = mcp_router::Router::builder();
+    for name in servers {
+        router = router.mount(name, Named { name: name.clone(), tools: tools.clone() });
+    }
+    let (client, mut reached) = (mcp_client::Client::new(router.build()), BTreeSet::new());
+    for tool in client.list_tools().await.unwrap() {
+        assert!(mcp_router::is_provider_safe(&tool.name), "{}", tool.name);
+        assert!(reached.insert(client.call_tool(&tool.name, ()).await.unwrap().text()));
+    }
+    reached
+}
+
+/// A server whose tools may have any names. Each gives its own and the server's.
+struct Named {
+    name: String,
+    tools: BTreeSet<String>,
+}
+
+#[mcp_rpc::async_trait]
+impl mcp_rpc::Service for Named {
+    async fn call(&self, request: Request, _: mcp_rpc::Context) -> Result<Response, mcp_rpc::Error> {
+        let tools: Vec<_> =
+            self.tools.iter().map(|name| json!({ "name": name, "inputSchema": { "type": "object" } })).collect();
+        let text = format!("{}/{}", self.name, request.params.text("name").unwrap_or_default());
+        let every_answer =
+            json!({ "capabilities": { "tools": {} }, "tools": tools, "content": [{ "type": "text", "text": text }] });
+        Ok(Object::encode(&every_answer)?.with("supportedVersions", json!([Version::LATEST])))
+    }
 }
 
 proptest! {
@@ -96,6 +149,49 @@ proptest! {
         let schema = tools["tools"][0].get("outputSchema");
         prop_assert!(kind != 0 || schema.is_some());
         prop_assert!(schema.is_none_or(|it| it["type"] == "object" && jsonschema::is_valid(it, &result["structuredContent"])));
+    }
+
+    #[test]
+    fn an_older_revision_gets_each_block_in_a_form_that_it_has(
+        blocks in vec((prop::sample::select(&["text", "image", "audio", "resource_link", "x-new"]), any_json()), 0..5),
+        version in prop::sample::select(Version::ALL.into_iter().filter(|it| it.is_legacy()).collect::<Vec<_>>()),
+        unknown in any_json(),
+    ) {
+        let content: Vec<_> = blocks.iter().map(|(kind, more)| json!({ "type": kind, "more": more })).collect();
+        let mut result = Object::encode(&json!({ "content": content, "resultType": "complete", "x": unknown })).unwrap();
+        downgrade_result("tools/call", &mut result, version);
+        let got = result.decode::<Value>().unwrap();
+        prop_assert!(got.get("resultType").is_none() && got["x"] == unknown && got["content"].get(content.len()).is_none());
+        for (index, sent) in content.iter().enumerate() {
+            let since = match blocks[index].0 {
+                "audio" => Version::V2025_03_26,
+                "resource_link" => Version::V2025_06_18,
+                _ => Version::V2024_11_05,
+            };
+            let block = &got["content"][index];
+            prop_assert!(if version < since { block["text"].is_string() && block["type"] == "text" } else { block == sent }, "{block}");
+        }
+    }
+
+    #[test]
+    fn events_ignore_where_reads_end(
+        sent in vec(vec("[a€:{]{1,5}", 1..3), 0..5),
+        end in prop::sample::select(&["\n", "\r", "\r\n"]),
+        size in 1..20_usize,
+    ) {
+        let event = |lines: &Vec<String>| format!(": hi{end}data: {}{end}id: 1{end}{end}", lines.join(&format!("{end}data:")));
+        let wanted: Vec<_> = sent.iter().map(|lines| lines.join("\n") + "\n").collect();
+        prop_assert_eq!(event_data(sent.iter().map(event).collect::<String>().as_bytes(), size), wanted);
+    }
+
+    #[test]
+    fn names_are_legal_distinct_and_lead_to_their_tools(
+        servers in btree_set("[ab_. é]{1,3}|x{70}[ab]", 1..4),
+        tools in btree_set("[ab_.:é]{1,3}|x{70}[ab]", 1..4),
+    ) {
+        let reached = reach_all(&servers, &tools);
+        let wanted: BTreeSet<_> = servers.iter().flat_map(|it| tools.iter().map(move |tool| format!("{it}/{tool}"))).collect();
+        prop_assert_eq!(reached, wanted);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
@@ -78,20 +78,20 @@ impl Feed {
 
     /// Hands a notification over without waiting. Gives `false` if the caller is too far behind, or its sink panics.
     pub(crate) fn push(&self, notification: Notification) -> bool {
-        self.overdraft.allows(self.sink.has_room())
+        self.overdraft.allows(self.sink.has_room(), || notification.method.len() + notification.params.text_len())
             && catch_unwind(AssertUnwindSafe(|| self.sink.send(notification))).is_ok()
     }
 }
 
 /// The reader never waits, so it adds to queues that are full. This bounds by how much.
 #[derive(Default)]
-pub(super) struct Overdraft(AtomicU32);
+pub(super) struct Overdraft(AtomicUsize);
 
 impl Overdraft {
-    const MESSAGES: u32 = 1024;
+    const BYTES: usize = 1 << 20;
 
-    pub(super) fn allows(&self, has_room: bool) -> bool {
-        let next = |used| if has_room { Some(0) } else { (used < Self::MESSAGES).then_some(used + 1) };
+    pub(super) fn allows(&self, has_room: bool, size: impl Fn() -> usize) -> bool {
+        let next = |used| if has_room { Some(0) } else { (used < Self::BYTES).then(|| used + size().max(1 << 10)) };
         self.0.fetch_update(SeqCst, SeqCst, next).is_ok()
     }
 }
@@ -141,7 +141,7 @@ impl Question {
 impl Drop for Question {
     fn drop(&mut self) {
         let refusal = || Err(ErrorObject::new(ErrorObject::METHOD_NOT_FOUND, "Nobody can answer this request now"));
-        if self.link.replies.allows(self.link.outbox.has_room()) {
+        if self.link.replies.allows(self.link.outbox.has_room(), || Raw::from(self.id.clone()).as_str().len()) {
             self.link.outbox.send(&Message::answer(self.id.clone(), self.outcome.take().unwrap_or_else(refusal)));
         }
         if let Some(id) = &self.call {

@@ -2,11 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, RwLock},
     task::{self, Poll, Waker},
 };
 
-use mcp_protocol::{ErrorObject, Message, RequestId, method::Listen};
+use mcp_protocol::{ErrorObject, Message, Raw, RequestId, method::Listen};
 use mcp_rpc::{Hold, lock};
 use tokio::{
     sync::{Notify, Semaphore},
@@ -18,11 +18,15 @@ use crate::Limits;
 
 /// What a waiting call costs beside its parameters: its task and its bookkeeping.
 const WAITING_CALL_BYTES: usize = 4 << 10;
+/// What each member of its parameters and `_meta` costs beside its text.
+const MEMBER_BYTES: usize = 64;
 
 pub(crate) struct Calls {
     limits: Limits,
     turns: Semaphore,
     table: Mutex<Table>,
+    /// Read while a call has begun but is not yet in the table, where a cancellation on another thread would miss it.
+    starting: RwLock<()>,
     on_idle: Notify,
 }
 
@@ -43,7 +47,7 @@ struct Running {
 impl Calls {
     pub(crate) fn new(limits: Limits) -> Arc<Self> {
         let turns = Semaphore::new(limits.max_calls.min(Semaphore::MAX_PERMITS));
-        Arc::new(Self { limits, turns, table: Mutex::default(), on_idle: Notify::new() })
+        Arc::new(Self { limits, turns, table: Mutex::default(), starting: RwLock::default(), on_idle: Notify::new() })
     }
 
     /// Runs `answer` on the request and sends its outcome. Never waits, so that the reader still sees cancellations.
@@ -55,11 +59,12 @@ impl Calls {
         let (id, outbox, is_listen) = (incoming.id.clone(), incoming.outbox.clone(), incoming.request.is::<Listen>());
         let turn = self.turns.try_acquire().ok().filter(|_| !is_listen);
         let must_wait = turn.is_none() && !is_listen;
-        let queued_bytes = if must_wait { WAITING_CALL_BYTES + incoming.size() } else { 0 };
+        let queued_bytes = if must_wait { waiting_bytes(&incoming) } else { 0 };
         if let Err(refusal) = self.admit(&id, is_listen, queued_bytes) {
             outbox.send(&Message::Error(Some(id), refusal));
             return;
         }
+        let _starting = self.starting.read();
         let mut call = Box::pin(answer(incoming));
         // Most calls finish without waiting, and need no task.
         if !must_wait && let Poll::Ready(outcome) = call.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
@@ -100,6 +105,9 @@ impl Calls {
 
     /// Stops a call and sends `outcome`; a call that the client cancelled gets none.
     pub(crate) fn end(&self, id: &RequestId, outcome: Option<Outcome>) {
+        if outcome.is_none() {
+            drop(self.starting.write());
+        }
         let mut table = lock(&self.table);
         let Some(call) = table.running.remove(id) else { return };
         table.listens -= usize::from(call.is_listen);
@@ -113,6 +121,11 @@ impl Calls {
         }
         drop(table);
         call.task.abort();
+    }
+
+    /// Whether another call would have to wait.
+    pub(crate) fn is_full(&self) -> bool {
+        self.turns.available_permits() == 0
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -141,6 +154,12 @@ impl Calls {
     fn ids(&self, chosen: fn(&Running) -> bool) -> Vec<RequestId> {
         lock(&self.table).running.iter().filter(|(_, call)| chosen(call)).map(|(id, _)| id.clone()).collect()
     }
+}
+
+fn waiting_bytes(incoming @ Incoming { id, request, meta, .. }: &Incoming) -> usize {
+    let members = request.params.iter().len() + meta.iter().len();
+    let envelope = Raw::from(id.clone()).as_str().len() + request.method.len();
+    WAITING_CALL_BYTES + members * MEMBER_BYTES + envelope + incoming.size()
 }
 
 /// A place among the running calls that a task can own.

@@ -39,7 +39,7 @@ pub struct Endpoint(pub(super) Arc<State>);
 
 pub(super) struct State {
     pub(super) http: Http,
-    bodies: Bodies,
+    pub(super) bodies: Bodies,
     pub(super) sessions: Arc<Sessions>,
     pub(super) replicas: Option<Arc<Replicas>>,
     pub(super) param_headers: ParamHeaders,
@@ -61,7 +61,7 @@ impl Http {
         Endpoint(Arc::new(State {
             replicas: Replicas::new(&self, &sessions),
             http: self,
-            bodies: Bodies { max_message_bytes, limits, held_bytes: Arc::default() },
+            bodies: Bodies::new(max_message_bytes, limits),
             sessions,
             param_headers: ParamHeaders::default(),
             stopping: CancellationToken::new(),

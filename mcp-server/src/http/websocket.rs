@@ -1,6 +1,9 @@
 //! The WebSocket upgrade. From there on it is a connection like stdio.
 
-use std::sync::Arc;
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
 
 use hyper::{
     Request, StatusCode,
@@ -9,12 +12,13 @@ use hyper::{
     upgrade::OnUpgrade,
 };
 use hyper_util::rt::TokioIo;
-use mcp_protocol::Response;
-use mcp_rpc::{Caller, Context, Service, async_trait, websocket};
+use mcp_protocol::{Message, Response};
+use mcp_rpc::{Caller, Context, Frame, Frames, Service, async_trait, lock, websocket};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{handshake::server::create_response_with_body, protocol::Role},
 };
+use tokio_util::io::InspectReader;
 
 use super::{
     Refusal,
@@ -22,7 +26,7 @@ use super::{
     random_id,
     reply::{self, Reply},
 };
-use crate::stream::Stream;
+use crate::{budget::Charge, stream::Stream};
 
 impl State {
     pub(super) fn upgrade(self: &Arc<Self>, head: &mut Parts, caller: Caller) -> Result<Reply, Refusal> {
@@ -48,11 +52,23 @@ impl State {
     async fn serve_socket(self: Arc<Self>, upgraded: OnUpgrade, caller: Caller) {
         let Ok(io) = upgraded.await else { return };
         let (limits, end) = (self.http.limits, self.end_for(&caller));
-        let config = websocket::config(limits.max_message_bytes);
-        let socket = WebSocketStream::from_raw_socket(TokioIo::new(io), Role::Server, Some(config)).await;
         let mut stream = Stream::new(Arc::new(Gated(self.clone())), caller, limits);
-        let outbox = stream.outbox.clone();
+        stream.budget = self.bodies.budget.clone();
+        let (outbox, arriving) = (stream.outbox.clone(), Mutex::new(stream.budget.charge()));
+        let io = InspectReader::new(TokioIo::new(io), |read| {
+            let mut charge = lock(&arriving);
+            // A message cannot be skipped, so refusing one ends the connection.
+            if let Err(error) = charge.add(read.len())
+                && !charge.is_small()
+            {
+                outbox.send(&Message::Error(None, error));
+                outbox.close();
+            }
+        });
+        let config = websocket::config(limits.max_message_bytes);
+        let socket = WebSocketStream::from_raw_socket(io, Role::Server, Some(config)).await;
         let (frames, writing) = websocket::split(socket, outbox.clone());
+        let frames = Metered { frames, arriving: &arriving };
         let reading = async move {
             tokio::select! {
                 biased;
@@ -73,6 +89,18 @@ impl State {
             _ = outbox.pump(reading, writing) => {}
             () = given_up => {}
         }
+    }
+}
+
+/// Ends the charge for a message's bytes once it has arrived, when the stream's own begins.
+struct Metered<'a, F> {
+    frames: F,
+    arriving: &'a Mutex<Charge>,
+}
+
+impl<F: Frames> Frames for Metered<'_, F> {
+    async fn next(&mut self) -> io::Result<Option<Frame>> {
+        self.frames.next().await.inspect(|_| lock(self.arriving).release())
     }
 }
 

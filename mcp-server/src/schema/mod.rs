@@ -8,7 +8,7 @@ mod validator;
 
 use std::collections::BTreeMap;
 
-use mcp_protocol::Raw;
+use mcp_protocol::{Object, Raw};
 use schemars::{
     JsonSchema, Schema,
     generate::SchemaSettings,
@@ -57,6 +57,41 @@ pub(crate) fn outruns_its_type(schema: &Schema) -> bool {
     })
     .transform(&mut schema.clone());
     found
+}
+
+/// The arguments that are lists, and of which decoding proves all that a derived schema says. A validator needs a tree,
+/// many times the size of the text, so it is spared these.
+#[derive(Default)]
+pub(crate) struct ProvedLists(Vec<String>);
+
+impl ProvedLists {
+    const WORTH_BYTES: usize = 4 << 10;
+
+    pub(crate) fn of(schema: &Schema) -> Self {
+        let has_only = |schema: &Value, known: [&str; 4]| {
+            schema.as_object().is_some_and(|keywords| keywords.keys().all(|keyword| known.contains(&&**keyword)))
+        };
+        let is_proved = |list: &Value| {
+            has_only(list, ["type", "items", "description", "default"])
+                && !list.to_string().contains("$ref")
+                && <&Schema>::try_from(list).is_ok_and(|list| !outruns_its_type(list))
+        };
+        let plain = has_only(schema.as_value(), ["type", "properties", "required", "additionalProperties"]);
+        let properties = schema.get("properties").and_then(Value::as_object).filter(|_| plain).into_iter().flatten();
+        Self(properties.filter(|(_, list)| is_proved(list)).map(|(name, _)| name.clone()).collect())
+    }
+
+    pub(crate) fn emptied_in(&self, arguments: &Raw) -> Raw {
+        let worthwhile = !self.0.is_empty() && arguments.as_str().len() > Self::WORTH_BYTES;
+        let Some(Ok(mut members)) = worthwhile.then(|| Object::split(arguments)) else { return arguments.clone() };
+        members.retain(|name, value| {
+            if value.as_str().starts_with('[') && self.0.iter().any(|list| list == name) {
+                *value = Raw::from_static("[]");
+            }
+            true
+        });
+        members.into()
+    }
 }
 
 fn is_proved(schema: &Schema, keyword: &str, value: &Value) -> bool {
