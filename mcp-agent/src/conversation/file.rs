@@ -25,7 +25,7 @@ pub(super) struct Log {
     path: PathBuf,
     /// Locked. Created with the first record, so that an empty conversation leaves nothing behind.
     file: Option<File>,
-    /// The bytes of its whole lines.
+    /// Where its last record ends, before any line break.
     length: u64,
 }
 
@@ -58,8 +58,8 @@ impl Log {
             let mut lines = Vec::new();
             if self.length == 0 {
                 serde_json::to_writer(&mut lines, &Header { format: FORMAT.into(), version: VERSION })?;
-                lines.push(b'\n');
             }
+            lines.push(b'\n');
             let start = lines.len();
             serde_json::to_writer(&mut lines, record)?;
             // A provider's raw JSON may have line breaks, though only between its tokens.
@@ -70,7 +70,7 @@ impl Log {
             file.set_len(self.length)?;
             file.seek(SeekFrom::Start(self.length))?;
             file.write_all(&lines)?;
-            self.length += lines.len() as u64;
+            self.length += lines.len() as u64 - 1;
             Ok(())
         };
         write().map_err(failed(&self.path))
@@ -95,7 +95,7 @@ pub(super) fn failed(path: &Path) -> impl Fn(io::Error) -> ConversationError {
     |cause| ConversationError::Io { path: path.into(), cause }
 }
 
-/// Reads the whole lines of a file. A last line without its end was never completely written.
+/// Reads the whole lines of a file. A last line without its end counts if it is whole, as editors may save it.
 pub(super) struct Reader<'a> {
     path: &'a Path,
     input: BufReader<&'a File>,
@@ -118,12 +118,16 @@ impl<'a> Reader<'a> {
     pub(super) fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, ConversationError> {
         let mut text = Vec::new();
         self.input.read_until(b'\n', &mut text).map_err(failed(self.path))?;
-        if !text.ends_with(b"\n") {
-            return Ok(None);
-        }
+        let record = match serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)) {
+            Ok(record) => record,
+            Err(_) if !text.ends_with(b"\n") => return Ok(None),
+            Err(cause) => {
+                return Err(ConversationError::Damaged { path: self.path.into(), line: self.line + 1, cause });
+            }
+        };
+        // The line break before this line is counted now.
+        self.length += (usize::from(self.line > 0) + text.strip_suffix(b"\n").unwrap_or(&text).len()) as u64;
         self.line += 1;
-        self.length += text.len() as u64;
-        let damaged = |cause| ConversationError::Damaged { path: self.path.into(), line: self.line, cause };
-        serde_json::from_slice(&text).map(Some).map_err(damaged)
+        Ok(Some(record))
     }
 }

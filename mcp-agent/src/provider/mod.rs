@@ -19,7 +19,7 @@ use serde_json::Value;
 
 pub use self::error::ProviderError;
 use crate::{
-    message::{Assistant, Message, Native, Part, ToolCall},
+    message::{Assistant, Message, Native, Part, ToolCall, text_of},
     model::{Capacity, Delta, Deltas, Model, ModelError, Prompt, Reply},
     schema::Dialect,
     util::legal,
@@ -123,8 +123,15 @@ impl Provider {
 
     /// The model `id`, with the key and base URL of the provider's usual variables. `base_url` overrides the latter.
     pub fn from_env(api: Api, id: &str, base_url: Option<&str>) -> Result<Self, ProviderError> {
+        Self::with_found_key(api, id, base_url, api.key())
+    }
+
+    fn with_found_key(api: Api, id: &str, base_url: Option<&str>, key: Option<String>) -> Result<Self, ProviderError> {
         let adapter = api.adapter();
-        let key = api.key();
+        let is_exposed = |url: Url| url.scheme() == "http" && !is_loopback(&url);
+        if key.is_some() && base_url.is_some_and(|url| url.parse().is_ok_and(is_exposed)) {
+            return Err(ProviderError::Unencrypted { key: adapter.key_variables[0], url: adapter.url_variable });
+        }
         let chosen_url = base_url.map(str::to_owned).or_else(|| variable(adapter.url_variable));
         let base_url = match (chosen_url.as_deref(), adapter.default_url) {
             (Some(url), _) => url,
@@ -181,8 +188,24 @@ impl Model for Provider {
             messages = plain;
             response = post(Prompt { messages: &messages, ..prompt }).await;
         }
-        Ok(self.read(response?, &deltas).await?)
+        let reply = self.read(response?, &deltas).await?;
+        if self.adapter.prefix == chat::ADAPTER.prefix && was_cut(prompt, reply.usage.input_tokens) {
+            return Err(ProviderError::PromptCut(reply.usage.input_tokens).into());
+        }
+        Ok(reply)
     }
+}
+
+/// No tokenizer packs ten letters or digits into the average token. A count that is smaller than any context says nothing.
+fn was_cut(prompt: Prompt, tokens_read: u64) -> bool {
+    let letters = |text: &str| text.bytes().filter(u8::is_ascii_alphanumeric).count();
+    let messages = prompt.messages.iter().map(|message| match message {
+        Message::User(parts) => letters(&text_of(parts)),
+        Message::Assistant(turn) => letters(&turn.text),
+        Message::Results(results) => results.iter().map(|result| letters(&text_of(&result.content))).sum(),
+    });
+    let tools = prompt.tools.iter().map(|tool| letters(&tool.description));
+    tokens_read >= 1_000 && (letters(prompt.system) + messages.chain(tools).sum::<usize>()) as u64 / 10 > tokens_read
 }
 
 /// `None` if there are no images.
@@ -249,4 +272,21 @@ fn count(value: &Value) -> u64 {
 
 fn native(model: &str, items: Vec<Object>) -> Option<Native> {
     Some(Native { model: model.into(), items })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_found_key_does_not_leave_the_machine_unencrypted() {
+        // Nothing is sent: the providers are only set up.
+        let refused = |url, key: Option<&str>| {
+            let provider = Provider::with_found_key(Api::Compatible, "m", Some(url), key.map(String::from));
+            matches!(provider, Err(ProviderError::Unencrypted { .. }))
+        };
+        assert!(refused("http://models.invalid", Some("key")));
+        assert!(!refused("http://models.invalid", None));
+        assert!(!refused("https://models.invalid", Some("key")) && !refused("http://localhost", Some("key")));
+    }
 }

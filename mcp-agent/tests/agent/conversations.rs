@@ -57,6 +57,18 @@ async fn a_file_cut_at_any_byte_resumes_and_grows() {
 }
 
 #[tokio::test]
+async fn a_file_as_an_editor_saves_it_loses_nothing() {
+    let (_folder, conversations, path) = saved().await;
+    conversations.resume("").unwrap().push("Last".into()).unwrap();
+    let mut wanted = conversations.resume("").unwrap().messages().to_vec();
+    fs::write(&path, format!("\u{feff}{}", fs::read_to_string(&path).unwrap().trim_end().replace('\n', "\r\n")))
+        .unwrap();
+    conversations.resume("").unwrap().push("More".into()).unwrap();
+    wanted.push("More".into());
+    assert_eq!(json!(conversations.resume("").unwrap().messages()), json!(wanted));
+}
+
+#[tokio::test]
 async fn a_file_that_is_in_use_damaged_or_newer_is_refused_and_left_alone() {
     let (_folder, conversations, path) = saved().await;
     let open = conversations.resume("").unwrap();

@@ -126,3 +126,18 @@ async fn a_model_that_takes_no_images_goes_on_without_them() {
         [true, false]
     );
 }
+
+#[tokio::test]
+async fn an_answer_to_a_prompt_that_was_silently_cut_is_not_taken() {
+    for (words, expected) in [(2_000, "Done."), (20_000, "read only 2048 tokens")] {
+        let mut events = events(Api::Compatible, "Done.", &[], "stop");
+        events
+            .iter_mut()
+            .filter_map(|event| event.pointer_mut("/usage/prompt_tokens"))
+            .for_each(|it| *it = 2048.into());
+        let mock = Mock::start([stream(events)]).await;
+        let agent = Desk::default().agent(mock.provider(Api::Compatible));
+        let (_, ended) = events_of(&agent, &mut Conversation::new(), &"word ".repeat(words)).await;
+        assert!(ended.map_or_else(|error| error.to_string(), |outcome| outcome.answer).contains(expected));
+    }
+}

@@ -18,6 +18,12 @@ pub(super) fn translate(value: &Value, host: Host, scope: &Scope) -> Result<Opti
     if off || host.runs_itself(value) {
         return Ok(None);
     }
+    if fields.flag(&["sandboxEnabled"])? == Some(true) {
+        return Err(FieldError::new(
+            "sandboxEnabled",
+            "needs VS Code's sandbox; without it the server would have all your rights",
+        ));
+    }
     let mut entry = Entry {
         filter: filter(fields)?,
         // Gemini's `trust: false` only restates its default.

@@ -190,3 +190,12 @@ fn a_syntax_error_names_the_line_without_quoting_it() {
     assert!(load("a.json", r#"{"mcpservers": {}}"#).unwrap_err().contains("`mcpServers`"));
     assert!(load("a.json", &"[".repeat(100_000)).is_err());
 }
+
+#[test]
+fn a_server_that_is_meant_for_a_sandbox_is_not_run_without_one() {
+    let servers =
+        json!({ "a": { "command": "x", "sandboxEnabled": true }, "b": { "command": "x", "sandboxEnabled": false } });
+    let config = load("mcp.json", &json!({ "servers": servers }).to_string()).unwrap();
+    assert!(config.server("a").unwrap_err().to_string().contains("sandboxEnabled"));
+    assert!(config.server("b").is_ok());
+}
