@@ -101,7 +101,10 @@ def main() -> None:
         for window, calls in ((1, 10_000), (64, 50_000)):
             for era in ("modern", "legacy"):
                 task = ["--client", str(calls), "--window", str(window), "--era", era, "--", *candidate]
-                clients = {side: program + task for side, program in (peers | {"candidate": [str(binaries / "own-client")]}).items()}
+                clients = {
+                    side: program + task
+                    for side, program in (peers | {"candidate": [str(binaries / "own-client")]}).items()
+                }
                 report(f"client_{era}_{window}", medians(clients, 4, seeded=False), RATE, "client_cpu_us_per_call")
         return
     for name in options.only or (WORKLOADS | WIDE if options.wide else WORKLOADS):

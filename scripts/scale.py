@@ -97,7 +97,9 @@ def script(rig: Rig, calls: int) -> float:
 
 def tasks(rig: Rig, count: int) -> float:
     peer = wire.Stdio(rig.start("stats-server"))
-    meta = {"io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}
+    meta: wire.Json = {
+        "io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+    }
     create = wire.call("bootstrap_interval", MEAN | {"resamples": 10}, _meta=meta)
 
     def run_all() -> None:
@@ -174,7 +176,12 @@ CASES: list[tuple[str, str, int, Measure]] = [
     ("tools, of N tools", "ms", 500, lambda rig, n: timed(agent(rig, "tools", "--json", *roomy(n)))),
     ("call, among N tools", "ms", 500, lambda rig, n: warm_call(rig, roomy(n), "a__tool_7")),
     ("tools, of N servers", "ms", 50, lambda rig, n: timed(agent(rig, "tools", *stats_servers(rig, n)))),
-    ("call, among N servers", "ms", 50, lambda rig, n: warm_call(rig, stats_servers(rig, n), "s7:list_available_stats")),
+    (
+        "call, among N servers",
+        "ms",
+        50,
+        lambda rig, n: warm_call(rig, stats_servers(rig, n), "s7:list_available_stats"),
+    ),
     ("call, N MB result", "ms", 5, lambda rig, n: timed(agent(rig, "call", "tool_0", f"bytes={n}000000", *roomy(1)))),
     ("read, N MB resource", "ms", 5, lambda rig, n: timed(agent(rig, "read", f"x://{n}000000", "--from=a", *roomy(1)))),
     (
@@ -183,7 +190,12 @@ CASES: list[tuple[str, str, int, Measure]] = [
         5,
         lambda rig, n: through_gateway(rig, roomy(1), wire.call("a__tool_0", {"bytes": n * 10**6}), 2),
     ),
-    ("gateway, N tools", "ms CPU", 500, lambda rig, n: through_gateway(rig, roomy(n), wire.modern("tools/list", {}), 9)),
+    (
+        "gateway, N tools",
+        "ms CPU",
+        500,
+        lambda rig, n: through_gateway(rig, roomy(n), wire.modern("tools/list", {}), 9),
+    ),
     ("a script of N calls", "ms CPU", 100, script),
     ("run --continue, after N turns", "ms", 100, conversation),
 ]

@@ -4,7 +4,21 @@ import json
 import sys
 from typing import Any
 
-WORDS = "account branch calendar diagram email folder invoice message order playlist report ticket video".split()
+WORDS = [
+    "account",
+    "branch",
+    "calendar",
+    "diagram",
+    "email",
+    "folder",
+    "invoice",
+    "message",
+    "order",
+    "playlist",
+    "report",
+    "ticket",
+    "video",
+]
 
 
 def tool(number: int) -> dict[str, Any]:

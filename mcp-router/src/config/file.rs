@@ -38,6 +38,9 @@ impl ConfigFile {
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let root = document::parse(path, text)?;
         let absolute = path::absolute(path).map_err(ConfigError::io(path))?;
+        if let Some(version) = root.get("configVersion").filter(|version| **version != 1) {
+            return Err(ConfigError::shape(path, format!("`configVersion` is {version}, and this release reads 1")));
+        }
         let policy = root.get("policy").map(serde_path_to_error::deserialize).transpose();
         let policy = policy.map_err(|error| ConfigError::shape(path, format!("in `policy`: {error}")))?;
         let (host, listed) = match Host::detect(path, &root) {

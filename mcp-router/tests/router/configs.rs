@@ -199,3 +199,9 @@ fn a_server_that_is_meant_for_a_sandbox_is_not_run_without_one() {
     assert!(config.server("a").unwrap_err().to_string().contains("sandboxEnabled"));
     assert!(config.server("b").is_ok());
 }
+
+#[test]
+fn a_later_format_is_refused() {
+    assert!(load("mcp.json", r#"{"configVersion": 1, "mcpServers": {}}"#).is_ok());
+    assert!(load("mcp.json", r#"{"configVersion": 2, "mcpServers": {}}"#).is_err_and(|why| why.contains("is 2")));
+}

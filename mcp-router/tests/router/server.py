@@ -13,8 +13,12 @@ folder = Path(sys.argv[1])
 extra = (folder / "tools").read_text().split() if (folder / "tools").exists() else []
 tools = ["echo", "pid", "env", "crash", "hang", "grow", "image", "link", "touch", "fail", *extra]
 LISTS = {
-    "resources/list": {"resources": [{"uri": f"note://{folder.name}", "name": "own"}, {"uri": "note://both", "name": "both"}]},
-    "resources/templates/list": {"resourceTemplates": [{"uriTemplate": f"page://{folder.name}/{{id}}", "name": "page"}]},
+    "resources/list": {
+        "resources": [{"uri": f"note://{folder.name}", "name": "own"}, {"uri": "note://both", "name": "both"}]
+    },
+    "resources/templates/list": {
+        "resourceTemplates": [{"uriTemplate": f"page://{folder.name}/{{id}}", "name": "page"}]
+    },
     "prompts/list": {"prompts": [{"name": "greet", "arguments": [{"name": "who", "required": True}]}]},
 }
 
@@ -58,7 +62,12 @@ def answer(method, params):
     if method == "initialize":
         offers = {"tools": {"listChanged": True}, "resources": {"subscribe": True}, "prompts": {}, "completions": {}}
         info = {"name": "test", "version": "1"}
-        return {"protocolVersion": "2025-06-18", "capabilities": offers, "serverInfo": info, "instructions": "Be brief."}
+        return {
+            "protocolVersion": "2025-06-18",
+            "capabilities": offers,
+            "serverInfo": info,
+            "instructions": "Be brief.",
+        }
     if method == "tools/list":
         schema = {"type": "object", "properties": {"text": {"type": "string"}, "count": {"type": "integer"}}}
         return {"tools": [{"name": name, "description": "\x1b[2Jclears", "inputSchema": schema} for name in tools]}
