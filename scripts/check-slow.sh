@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The checks that take too long for CI. Name some of them, or none for all: features package licences install
+# The checks that take too long for CI. Name some of them, or none for all:
+#   features package licences install abuse soak fuzz
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -54,7 +55,22 @@ check_install() {
     [ "$(../installed/bin/mcp-agent call add a=1 b=2 --server "c=$CARGO_TARGET_DIR/debug/calculator")" = 3 ]
 }
 
-[ $# -gt 0 ] || set -- features package licences install
+check_abuse() {
+    cargo build --locked -p mcp-agent -p stats-server
+    scripts/abuse.py --binaries "$CARGO_TARGET_DIR/debug"
+}
+
+check_soak() {
+    cargo build --locked -p mcp-agent -p stats-server
+    scripts/soak.py --binaries "$CARGO_TARGET_DIR/debug"
+}
+
+check_fuzz() {
+    command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
+    scripts/fuzz.sh
+}
+
+[ $# -gt 0 ] || set -- features package licences install abuse soak fuzz
 for check; do
     echo "== $check"
     ("check_$check")

@@ -1,0 +1,73 @@
+//! Config files of every host, their variables, and editing them. The first line is the file's name.
+
+#![no_main]
+#![expect(dead_code)]
+
+#[path = "../../mcp-router/src/config/secrets.rs"]
+mod secrets;
+#[path = "../../mcp-router/src/config/variables.rs"]
+mod variables;
+
+/// In place of the real one, so that `${file:…}` opens nothing that the fuzzer happens to name.
+mod document {
+    pub fn read(path: &std::path::Path) -> Result<String, String> {
+        Ok(path.display().to_string())
+    }
+}
+
+use std::{env, fs, path::Path, sync::LazyLock};
+
+use mcp_router::{
+    Folders,
+    config::{ConfigFile, Editor, Entry},
+};
+use secrets::Secrets;
+use tempfile::TempDir;
+use variables::{Scope, Syntax};
+
+const NAMES: [&str; 6] =
+    ["mcp.json", "settings.json", "claude_desktop_config.json", "opencode.jsonc", "config.toml", "config.yaml"];
+
+/// An empty home, and no other variable that a crash report could quote.
+static HOME: LazyLock<TempDir> = LazyLock::new(|| {
+    let home = TempDir::new().unwrap();
+    // SAFETY: no other thread uses the environment.
+    unsafe {
+        env::vars_os().for_each(|(name, _)| env::remove_var(name));
+        env::set_var("HOME", home.path());
+    }
+    home
+});
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let (home, (name, content)) = (HOME.path(), fuzz::first_line(text));
+    if NAMES.contains(&name) { check_file(&home.join(name), content, home) } else { check_variables(text) }
+});
+
+fn check_file(path: &Path, content: &str, home: &Path) {
+    fs::write(path, content).unwrap();
+    let Ok(file) = ConfigFile::read(path) else { return };
+    let folders = Folders { config: home.into(), state: home.into(), cache: home.into() };
+    for (name, entry) in file.entries().flatten() {
+        let json = serde_json::to_string(entry).unwrap();
+        entry.masked();
+        if !json.contains("file:") && !json.contains("envFile") {
+            _ = entry.resolve(name);
+        }
+    }
+    if let Ok(mut editor) = Editor::open(path, &folders) {
+        _ = editor.add("new", &Entry::from_line("a b").unwrap());
+        file.entries().flatten().for_each(|(name, _)| _ = editor.remove(name));
+    }
+}
+
+fn check_variables(text: &str) {
+    let (mut secrets, inputs) = (Secrets::default(), serde_json::json!([{ "id": "a", "default": text }]));
+    assert_eq!(variables::expand(&variables::quote(text), &mut secrets).unwrap(), text);
+    for syntax in [Syntax::Braced, Syntax::Shell, Syntax::Opencode] {
+        let scope = Scope { syntax, base: "/base".as_ref(), project: Some("/project".as_ref()), inputs: &inputs };
+        _ = variables::expand(&scope.rewrite(text), &mut secrets);
+    }
+    secrets.note_arguments(&text.split(' ').map(String::from).collect::<Vec<_>>());
+    secrets.mask(text);
+}
