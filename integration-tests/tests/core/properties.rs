@@ -225,3 +225,10 @@ fn damage_to_a_character_costs_that_character() {
     let Ok(Message::Result(_, result)) = Message::parse_lossy(line[..].into()) else { panic!("it is an answer") };
     assert_eq!(result.text("a").unwrap(), "\u{fffd} \u{fffd} 😀 \\ud83d");
 }
+
+#[tokio::test]
+async fn the_end_of_an_oversized_last_event_is_not_taken_for_a_message() {
+    let body = format!("data: {}\ndata: {{}}", "x".repeat(100));
+    let mut events = events::Events::new(axum::http::Response::new(body).into(), 50, <_>::default());
+    assert!(matches!(events.next().await, Ok(Some(events::Event::Message(Frame::Oversized(_))))));
+}

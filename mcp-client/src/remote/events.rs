@@ -78,10 +78,9 @@ impl Events {
     fn bound(&mut self) {
         if self.event.data.len() + self.line.len() > self.limit.saturating_add(DATA.len() + 1) && !self.line.is_empty()
         {
-            let mut all = mem::take(&mut self.event.data);
-            all.extend_from_slice(self.line.strip_prefix(DATA).unwrap_or_default());
-            self.event.oversized.get_or_insert_with(|| all[..all.len().min(END_BYTES)].to_vec());
-            self.line = [DATA, tail_of(&all)].concat();
+            let (data, last) = (mem::take(&mut self.event.data), self.line.strip_prefix(DATA).unwrap_or_default());
+            self.event.oversized.get_or_insert_with(|| data.iter().chain(last).take(END_BYTES).copied().collect());
+            self.line = [DATA, tail_of(&[tail_of(&data), tail_of(last)].concat())].concat();
         }
     }
 
@@ -120,6 +119,10 @@ impl Events {
     /// A last event that lacks its blank line. It may be cut short, so its id does not count.
     fn rest(&mut self) -> Option<Event> {
         self.field();
+        if self.event.oversized.is_some() {
+            self.event.id = None;
+            return self.dispatch();
+        }
         let data = mem::take(&mut self.event).data;
         (!data.is_empty()).then(|| Event::Message(Frame::Unterminated(data.into())))
     }
