@@ -73,7 +73,7 @@ class Process:
 
     def port(self) -> int:
         """Waits until it says where it listens."""
-        while not (found := re.search(r"http://127\.0\.0\.1:(\d+)/", self.log)):
+        while not (found := re.search(r"https?://127\.0\.0\.1:(\d+)/", self.log)):
             require(self.child.poll() is None, self.log)
             time.sleep(0.01)
         return int(found[1])
