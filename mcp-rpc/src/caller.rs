@@ -1,6 +1,12 @@
 //! Who makes a request.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::SystemTime,
+};
 
 use mcp_protocol::Object;
 
@@ -13,6 +19,7 @@ pub struct Caller(Option<Arc<Known>>);
 struct Known {
     key: String,
     principal: Option<Principal>,
+    left: AtomicBool,
 }
 
 /// A caller whose credentials were checked.
@@ -31,12 +38,22 @@ pub struct Principal {
 impl Caller {
     /// The anonymous client of one session or connection.
     pub fn connection(id: &str) -> Self {
-        Self(Some(Arc::new(Known { key: format!("connection:{id}"), principal: None })))
+        Self(Some(Arc::new(Known { key: format!("connection:{id}"), principal: None, left: false.into() })))
     }
 
     /// Tells callers apart.
     pub fn key(&self) -> &str {
         self.0.as_ref().map_or("anonymous", |known| &known.key)
+    }
+
+    /// Says that its session or connection has ended. A principal, who may have others, never leaves.
+    pub fn leave(&self) {
+        self.0.iter().for_each(|known| known.left.store(known.principal.is_none(), Ordering::Relaxed));
+    }
+
+    /// Whether what is kept for it can go.
+    pub fn has_left(&self) -> bool {
+        self.0.as_ref().is_some_and(|known| known.left.load(Ordering::Relaxed))
     }
 
     /// Who the caller proved to be.
@@ -47,6 +64,10 @@ impl Caller {
 
 impl From<Principal> for Caller {
     fn from(principal: Principal) -> Self {
-        Self(Some(Arc::new(Known { key: format!("principal:{}", principal.id), principal: Some(principal) })))
+        Self(Some(Arc::new(Known {
+            key: format!("principal:{}", principal.id),
+            principal: Some(principal),
+            left: false.into(),
+        })))
     }
 }

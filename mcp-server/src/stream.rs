@@ -178,6 +178,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         self.calls.stop();
+        self.caller.leave();
         self.session.iter().for_each(|session| session.close());
     }
 }

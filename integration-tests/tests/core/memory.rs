@@ -179,6 +179,27 @@ async fn a_caller_that_is_behind_is_sent_a_mebibyte_more() {
     assert_eq!(heard.untaken(), 2);
 }
 
+#[tokio::test]
+async fn a_caller_leaves_with_its_connection_or_session() {
+    let (sender, mut callers) = tokio::sync::mpsc::unbounded_channel();
+    let note = move |cx: mcp_server::Context| std::future::ready(sender.send(cx.caller.clone()).unwrap());
+    let address = listen(Http::new(Server::new("a", "1").tool("note", "", note))).await;
+    for scheme in ["http", "ws"] {
+        let remote = mcp_client::Remote::new(&format!("{scheme}://{address}/mcp")).unwrap();
+        let client = fixture::client(mcp_protocol::Version::LATEST_LEGACY).connect(remote).await.unwrap();
+        client.call_tool("note", ()).await.unwrap();
+        let caller = callers.recv().await.unwrap();
+        assert!(!caller.has_left());
+        client.close().await;
+        soon(async {
+            while !caller.has_left() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        })
+        .await;
+    }
+}
+
 #[test]
 fn a_huge_uri_or_template_is_not_matched() {
     let template: UriTemplate = "a://{b}".parse().unwrap();

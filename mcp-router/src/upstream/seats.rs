@@ -34,6 +34,7 @@ pub(super) struct Seat {
     /// The resources that results have named, the latest last.
     pub(super) named: VecDeque<String>,
     last_used: Instant,
+    caller: Caller,
 }
 
 impl Seats {
@@ -42,7 +43,8 @@ impl Seats {
             self.make_room_for_seat();
         }
         let last_used = Instant::now();
-        let empty = || Seat { own: None, slots: Default::default(), named: VecDeque::new(), last_used };
+        let empty =
+            || Seat { own: None, slots: Default::default(), named: VecDeque::new(), last_used, caller: caller.clone() };
         let seat = self.seats.entry(caller.key().into()).or_insert_with(empty);
         seat.last_used = last_used;
         seat
@@ -74,18 +76,23 @@ impl Seats {
 
     /// Whether another caller can have a link of its own, if need be in place of the one that has idled longest.
     pub(super) fn make_room_for_link(&mut self) -> bool {
+        self.sweep();
         let has_link = |seat: &Seat| seat.own.as_ref().is_some_and(|link| link.is_open());
         self.seats.values().filter(|seat| has_link(seat)).count() < MAX_OWN_LINKS || self.evict(has_link)
     }
 
     fn make_room_for_seat(&mut self) {
         if self.swept.is_none_or(|swept| swept.elapsed() > SWEEP_INTERVAL) {
-            self.seats.retain(|_, seat| seat.is_busy() || seat.last_used.elapsed() < MAX_IDLE);
-            self.swept = Some(Instant::now());
+            self.sweep();
         }
         if self.seats.len() >= MAX_SEATS {
             self.evict(|_| true);
         }
+    }
+
+    fn sweep(&mut self) {
+        self.seats.retain(|_, seat| seat.is_busy() || (!seat.caller.has_left() && seat.last_used.elapsed() < MAX_IDLE));
+        self.swept = Some(Instant::now());
     }
 
     fn evict(&mut self, eligible: impl Fn(&Seat) -> bool) -> bool {

@@ -106,3 +106,20 @@ async fn a_filtered_tool_cannot_be_called_by_any_name() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn the_process_of_a_caller_that_has_left_is_not_kept() {
+    let Some(fleet) = Fleet::of(&["a"]) else { return };
+    session(&fleet, async |client| {
+        let [gone, staying, next] = ["1", "2", "3"].map(Caller::connection);
+        let pid = async |caller: &Caller| {
+            call(&client.within(&Context { caller: caller.clone(), ..Context::default() }), "a__pid").await.unwrap()
+        };
+        let before = [pid(&gone).await, pid(&staying).await];
+        gone.leave();
+        pid(&next).await;
+        assert_ne!(pid(&Caller::connection("1")).await, before[0]);
+        assert_eq!(pid(&staying).await, before[1]);
+    })
+    .await;
+}

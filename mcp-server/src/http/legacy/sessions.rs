@@ -88,6 +88,7 @@ impl Drop for Entry {
         self.session.calls.stop();
         self.session.edge.close();
         self.session.streams.close();
+        self.session.anonymous.leave();
     }
 }
 
