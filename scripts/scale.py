@@ -143,10 +143,15 @@ def transport(kind: str, rig: Rig, count: int) -> float:
     return cpu_of_each(server, 3_000, partial(succeeds, peer, numbers(count)))
 
 
+class QuietFiles(SimpleHTTPRequestHandler):
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
 def tls_with_jwt(rig: Rig, count: int) -> float:
     key, files = ec.generate_private_key(ec.SECP256R1()), str(rig.folder)
     (rig.folder / "jwks").write_text(json.dumps({"keys": [json.loads(ECAlgorithm.to_jwk(key.public_key()))]}))
-    keys = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=files))
+    keys = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietFiles, directory=files))
     threading.Thread(target=keys.serve_forever, daemon=True).start()
     rig.callback(keys.shutdown)
     issuer, resource = f"http://127.0.0.1:{keys.server_port}", "https://localhost/mcp"
