@@ -147,3 +147,31 @@ async fn arguments_must_be_an_object() {
     let error = Client::new(canned(|_, _| json!({}))).call_tool("sum", [1, 2]).await.unwrap_err();
     assert_eq!(error.to_string(), "the arguments of `sum` must be an object");
 }
+
+/// What a client makes of the output `{}` under a schema of `depth` definitions, each of which refers to the next.
+async fn fails_under_references(depth: usize, level: fn(Value) -> Value) -> bool {
+    let reference = |n: usize| json!({ "$ref": format!("#/$defs/{n}") });
+    let mut schema = reference(0);
+    schema["$defs"] = (0..depth).map(|n| (n.to_string(), level(reference(n + 1)))).collect();
+    schema["$defs"][depth.to_string()] = json!({ "required": ["absent"] });
+    let tools = json!([{ "name": "a", "inputSchema": { "type": "object" }, "outputSchema": schema }]);
+    let client = Client::new(canned(move |_, _| json!({ "tools": tools, "content": [], "structuredContent": {} })));
+    client.list_tools().await.unwrap();
+    client.call_tool("a", ()).await.unwrap().failed()
+}
+
+#[tokio::test]
+async fn an_output_schema_that_would_explode_checks_nothing() {
+    let levels: [fn(Value) -> Value; 3] = [
+        |next| json!({ "allOf": [next] }),
+        |next| json!({ "anyOf": [next, next] }),
+        |next| json!({ "anyOf": [next, next], "unevaluatedProperties": false }),
+    ];
+    for level in levels {
+        assert!(fails_under_references(4, level).await);
+        assert!(!fails_under_references(60, level).await);
+    }
+    assert!(fails_under_references(19, levels[0]).await, "the deepest that is checked fits the stack");
+    assert!(!fails_under_references(19, levels[1]).await);
+    assert!(!fails_under_references(5_000, levels[0]).await);
+}

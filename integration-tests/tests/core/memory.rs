@@ -182,7 +182,7 @@ async fn a_caller_that_is_behind_is_sent_a_mebibyte_more() {
 #[tokio::test]
 async fn a_caller_leaves_with_its_connection_or_session() {
     let (sender, mut callers) = tokio::sync::mpsc::unbounded_channel();
-    let note = move |cx: mcp_server::Context| std::future::ready(sender.send(cx.caller.clone()).unwrap());
+    let note = move |cx: mcp_server::Context| std::future::ready(sender.send(cx.caller.clone()));
     let address = listen(Http::new(Server::new("a", "1").tool("note", "", note))).await;
     for scheme in ["http", "ws"] {
         let remote = mcp_client::Remote::new(&format!("{scheme}://{address}/mcp")).unwrap();
