@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The checks that take too long for CI. Name some of them, or none for all:
-#   features package licences install abuse soak fuzz
+#   features package licences install gateway replicas abuse soak fuzz
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -55,6 +55,18 @@ check_install() {
     [ "$(../installed/bin/mcp-agent call add a=1 b=2 --server "c=$CARGO_TARGET_DIR/debug/calculator")" = 3 ]
 }
 
+check_gateway() {
+    cargo build --locked --workspace
+    scripts/conformance-gateway.sh "$CARGO_TARGET_DIR/debug"
+}
+
+check_replicas() {
+    cargo build --locked --workspace
+    for mode in valkey sqlite conformance; do
+        scripts/replicas.py "$mode" "$CARGO_TARGET_DIR/debug/conformance-server"
+    done
+}
+
 check_abuse() {
     cargo build --locked -p mcp-agent -p stats-server
     scripts/abuse.py --binaries "$CARGO_TARGET_DIR/debug"
@@ -70,7 +82,7 @@ check_fuzz() {
     scripts/fuzz.sh
 }
 
-[ $# -gt 0 ] || set -- features package licences install abuse soak fuzz
+[ $# -gt 0 ] || set -- features package licences install gateway replicas abuse soak fuzz
 for check; do
     echo "== $check"
     ("check_$check")

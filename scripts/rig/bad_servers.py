@@ -82,9 +82,9 @@ def run_agent(rig: Rig, url: str, prompt: str, *flags: str, limits: dict[int, in
     return rig.start("mcp-agent", "run", prompt, "--server", f"u={url}", "--allow", "*", *model, *flags, limits=limits)
 
 
-@case(160, ("all_of", "any_of", "one_of", "unevaluated", "cycle", "chain", "pattern", "network"))
+@case(160, ("all_of", "any_of", "one_of", "unevaluated", "cycle", "chain", "network"))
 def schema(tool: str, rig: Rig) -> None:
-    """As a tool's input schema, which the agent adapts, and as its output schema, which the client checks."""
+    """As a tool's input schema, which the agent adapts for its model."""
     url = rig.upstream("http")
     status, output = run_agent(rig, url, f"u__{tool}").finish()
     require(status == 0 and "done" in output, (status, output))

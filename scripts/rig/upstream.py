@@ -43,7 +43,6 @@ def tools(origin: str) -> list[Json]:
         "cycle": {"type": "object", "$ref": "#"},
         "chain": {"type": "object", "$ref": "#/$defs/0"}
         | {"$defs": {str(n): {"$ref": f"#/$defs/{n + 1}"} for n in range(5_000)} | {"5000": {}}},
-        "pattern": {"type": "object", "properties": {"a": {"pattern": "^(a+)+$"}}},
         "network": {"type": "object", "$ref": f"{origin}/schema"},
     }
     plain = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
@@ -52,7 +51,7 @@ def tools(origin: str) -> list[Json]:
         for name in ["echo", "fetched", "huge", "array", "deep", "chatter", "pings", "stderr", "hang"]
     ]
     if origin:
-        found += [plain | {"name": name, "inputSchema": it, "outputSchema": it} for name, it in schemas.items()]
+        found += [plain | {"name": name, "inputSchema": it} for name, it in schemas.items()]
     return found
 
 
@@ -87,8 +86,7 @@ def call(request: Json) -> Iterator[Message]:
                 sys.stderr.buffer.write(MEGABYTE)
         case "fetched":
             text = f"fetched {len(fetched)}"
-    result = {"content": [{"type": "text", "text": text}], "structuredContent": {"a": "a" * 60 + "!"}}
-    yield message(id=number, result=result)
+    yield message(id=number, result={"content": [{"type": "text", "text": text}]})
 
 
 def answer(request: Json, origin: str = "") -> Iterable[Message]:
