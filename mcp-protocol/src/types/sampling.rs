@@ -8,7 +8,7 @@ use super::{Content, Extra, Role, Tool};
 /// The content of a turn. Revisions before 2025-11-25 know only a single block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-#[expect(clippy::large_enum_variant, reason = "one block is the usual case")]
+#[allow(clippy::large_enum_variant, reason = "one block is the usual case")]
 pub enum Blocks {
     /// Several blocks.
     Many(Vec<Content>),
