@@ -14,9 +14,9 @@ use sha2::{Digest, Sha256};
 use super::{
     blocking,
     error::Error,
-    hex,
     hub::{Progress, Report, Repository},
 };
+use crate::util::hex;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Generous, because a mirror may fetch a whole file before it sends the first byte.

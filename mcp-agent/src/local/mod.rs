@@ -23,7 +23,7 @@ use std::{
 
 use async_trait::async_trait;
 use candle_core::utils::with_threadpool;
-use etcetera::{BaseStrategy, base_strategy::choose_native_strategy};
+use mcp_router::Folders;
 use tokio::sync::{Mutex, oneshot};
 
 use self::engine::{Engine, Request};
@@ -47,11 +47,8 @@ impl Store {
     /// `HF_ENDPOINT` or else Hugging Face, and `mcp-agent` in the platform's cache folder.
     pub fn from_env() -> Result<Self, Error> {
         let endpoint = env::var("HF_ENDPOINT").ok().filter(|endpoint| !endpoint.is_empty());
-        let folders = choose_native_strategy().map_err(|_| Error::NoCacheFolder)?;
-        Ok(Self {
-            endpoint: endpoint.unwrap_or_else(|| "https://huggingface.co".to_owned()),
-            cache: folders.cache_dir().join("mcp-agent"),
-        })
+        let folders = Folders::of_user().map_err(|_| Error::NoCacheFolder)?;
+        Ok(Self { endpoint: endpoint.unwrap_or_else(|| "https://huggingface.co".to_owned()), cache: folders.cache })
     }
 }
 
@@ -121,8 +118,4 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce(Cancelled<'_>)
     let (watch, _alive) = oneshot::channel::<()>();
     let task = tokio::task::spawn_blocking(move || with_threadpool(move || work(&|| watch.is_closed())));
     task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -14,8 +14,9 @@ use candle_core::{Tensor, safetensors::BufferedSafetensors};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::{error::Cause, granite::LayerCache, hex};
+use super::{error::Cause, granite::LayerCache};
 use crate::util::create_private_folder;
+use crate::util::hex;
 
 /// Changes with the files' layout, and with any change to the numbers that the forward pass computes.
 const FORMAT_VERSION: u32 = 1;
