@@ -30,6 +30,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 fn check_written(message: &Message) {
     let line = message.to_vec();
     assert!(!line.contains(&b'\n') && !line.contains(&b'\r'));
+    serde_json::from_slice::<Raw>(&line).expect("the splitter takes only what serde_json takes");
     assert_eq!(Message::parse(line.clone().into()).unwrap().to_vec(), line);
 }
 

@@ -1,5 +1,5 @@
 //! The small parsers, each given the first line and the rest: URI templates, `Mcp-*` headers, OAuth challenges, tool
-//! filters and names.
+//! filters, names, search terms and the path of a request.
 
 #![no_main]
 #![expect(dead_code)]
@@ -12,13 +12,16 @@ mod digest;
 mod names;
 #[path = "../../mcp-client/src/oauth/scopes.rs"]
 mod scopes;
+#[path = "../../mcp-agent/src/search/words.rs"]
+mod words;
 
 use bearer::BearerChallenge;
 use mcp_protocol::{
-    Raw, UriTemplate,
+    Object, Raw, UriTemplate,
     headers::{self, ParamHeader},
 };
 use mcp_router::config::ToolFilter;
+use mcp_rpc::Hop;
 use names::Namespace;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -50,4 +53,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let alias = namespace.alias(rest);
     assert!(names::is_provider_safe(&alias) && namespace.may_hold(&alias));
     assert_eq!(namespace.unwrap_id(&namespace.wrap_id(rest)), Some(rest));
+
+    words::terms(text);
+
+    let (hop, mut meta) = (Hop::unique(), Object::new().with(Hop::PATH, first.parse::<Raw>().unwrap_or_default()));
+    if hop.check(&meta).is_ok() {
+        hop.step(rest).add_to(&mut meta);
+        assert!(hop.check(&meta).is_err(), "a request that comes back is taken");
+    }
 });

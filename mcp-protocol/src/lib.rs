@@ -9,6 +9,7 @@ pub mod method;
 mod object;
 mod parse;
 mod raw;
+mod split;
 pub mod tasks;
 mod template;
 mod types;

@@ -5,18 +5,14 @@ use std::{borrow::Cow, collections::HashSet, fmt};
 use bytestring::ByteString;
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
-    de::{self, DeserializeSeed, MapAccess, Visitor, value::BorrowedStrDeserializer, value::MapAccessDeserializer},
+    de::{self, DeserializeSeed, MapAccess, value::BorrowedStrDeserializer, value::MapAccessDeserializer},
 };
-use serde_json::value::RawValue;
 
-use crate::Raw;
-
-/// A member costs many times its text in memory, so their number has a limit of its own.
-const MAX_MEMBERS: usize = 100_000;
+use crate::{Raw, split::Splitter};
 
 /// The members of a JSON object, in order. One can be read, replaced or removed without parsing the others.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Object(Vec<(ByteString, Raw)>);
+pub struct Object(pub(crate) Vec<(ByteString, Raw)>);
 
 impl Object {
     /// An object with no members.
@@ -31,7 +27,7 @@ impl Object {
 
     /// Splits an object without copying it. A repeated key is an error, since peers disagree on which one counts.
     pub fn split(json: &Raw) -> serde_json::Result<Self> {
-        Members(&json.0).deserialize(&mut serde_json::Deserializer::from_str(json.as_str()))
+        Splitter::new(&json.0).object().map_err(de::Error::custom)
     }
 
     /// Serializes a struct or map.
@@ -127,7 +123,7 @@ impl Object {
         put("}");
     }
 
-    fn repeated_key(&self) -> Option<&str> {
+    pub(crate) fn repeated_key(&self) -> Option<&str> {
         let mut keys = self.iter().map(|(key, _)| key);
         // Comparing pairs beats hashing for the few members that messages have.
         if self.0.len() <= 16 {
@@ -176,57 +172,6 @@ impl Serialize for Object {
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::split(&Raw::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
-/// A JSON string, borrowed unless it has escapes.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Text<'a>(#[serde(borrow)] pub(crate) Cow<'a, str>);
-
-impl Text<'_> {
-    pub(crate) fn within(self, source: &ByteString) -> ByteString {
-        match self.0 {
-            Cow::Borrowed(text) => source.slice_ref(text),
-            Cow::Owned(text) => text.into(),
-        }
-    }
-}
-
-/// Reads an object as spans of the text that is being deserialized. `null` counts as an empty one.
-pub(crate) struct Members<'a>(pub(crate) &'a ByteString);
-
-impl<'a> DeserializeSeed<'a> for Members<'a> {
-    type Value = Object;
-
-    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Object, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Object;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_unit<E>(self) -> Result<Object, E> {
-        Ok(Object::new())
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Object, A::Error> {
-        let mut object = Object::new();
-        while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
-            if object.0.len() == MAX_MEMBERS {
-                return Err(de::Error::custom(format_args!("an object has more than {MAX_MEMBERS} members")));
-            }
-            object.0.push((key.within(self.0), Raw(self.0.slice_ref(value.get()))));
-        }
-        match object.repeated_key() {
-            Some(key) => Err(de::Error::custom(format_args!("duplicate key `{key}`"))),
-            None => Ok(object),
-        }
     }
 }
 

@@ -6,20 +6,20 @@ use bytes::Bytes;
 use bytestring::ByteString;
 use memchr::{memchr2, memchr2_iter, memmem};
 use serde::{
-    Deserialize, Deserializer as _,
-    de::{self, IgnoredAny, MapAccess, Visitor},
+    Deserializer as _,
+    de::{IgnoredAny, MapAccess, Visitor},
 };
-use serde_json::value::RawValue;
 
 use crate::{
     ErrorObject, Message, Notification, Object, Raw, Request, RequestId,
-    object::{Members, Text},
-    raw::Items,
+    split::{Flaw, Splitter},
 };
 
 /// How deeply the JSON of a message may nest.
 pub const MAX_DEPTH: usize = 128;
 const MAX_BATCH: usize = 1_000;
+/// How much of each end of an oversized message is searched for its id.
+const END_BYTES: usize = 4 << 10;
 
 /// Bytes that are not a usable message, with what could be read of them.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -47,17 +47,18 @@ impl Message {
     pub fn parse_lossy(bytes: Bytes) -> Result<Self, Malformed> {
         let bytes = without_mark(bytes);
         let text = ByteString::try_from(bytes.clone()).unwrap_or_else(|_| (*String::from_utf8_lossy(&bytes)).into());
-        parse_text(&without_lone_surrogates(text))
+        parse_text(&text).or_else(|_| parse_text(&without_lone_surrogates(text)))
     }
 
     /// The members of a JSON-RPC batch, which only revision 2025-03-26 allows; `None` unless the bytes are an array of
     /// 1 to 1,000.
     pub fn split_batch(bytes: &Bytes) -> Option<Vec<Bytes>> {
         bytes.trim_ascii_start().starts_with(b"[").then_some(())?;
-        let mut deserializer = serde_json::Deserializer::from_slice(bytes);
-        let items = deserializer.deserialize_seq(Items { limit: MAX_BATCH }).ok()?;
-        (deserializer.end().is_ok() && !items.is_empty()).then_some(())?;
-        Some(items.into_iter().map(|item| bytes.slice_ref(item.get().as_bytes())).collect())
+        let text = ByteString::try_from(bytes.clone()).ok()?;
+        let mut splitter = Splitter::new(&text);
+        let items =
+            splitter.array(MAX_BATCH).ok().filter(|items| !items.is_empty() && splitter.json.finish().is_ok())?;
+        Some(items.into_iter().map(|item| item.0.into_bytes()).collect())
     }
 }
 
@@ -70,10 +71,20 @@ impl Malformed {
         found
     }
 
+    /// What to keep of the start of an [`oversized`](Self::oversized) message.
+    pub fn head_of(bytes: &[u8]) -> &[u8] {
+        &bytes[..bytes.len().min(END_BYTES)]
+    }
+
+    /// What to keep of its end.
+    pub fn tail_of(bytes: &[u8]) -> &[u8] {
+        &bytes[bytes.len().saturating_sub(END_BYTES)..]
+    }
+
     /// A message of more than `limit` bytes, of which only the first and last were kept.
     pub fn oversized(head: &[u8], tail: &[u8], limit: usize) -> Self {
         let message = format!("The message is larger than the limit of {limit} bytes (max_message_bytes)");
-        let mut found = Self::new(head, ErrorObject::invalid_request(message));
+        let (mut found, tail) = (Self::new(head, ErrorObject::invalid_request(message)), Self::tail_of(tail));
         // Some SDKs write the id last. It is the envelope's own if the rest closes exactly one object.
         found.id = found.id.or_else(|| {
             let rest = [b"{", &tail[memmem::rfind(tail, br#""id""#)?..]].concat();
@@ -83,6 +94,7 @@ impl Malformed {
     }
 }
 
+/// serde_json skips what the splitter refuses, such as deep nesting, and so finds an id that comes after it.
 impl<'a> Visitor<'a> for &mut Malformed {
     type Value = ();
 
@@ -91,10 +103,10 @@ impl<'a> Visitor<'a> for &mut Malformed {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key()? {
-            self.is_answer |= matches!(key, Key::Result | Key::Error);
-            match key {
-                Key::Id => self.id = map.next_value::<Raw>()?.try_into().ok(),
+        while let Some(key) = map.next_key::<String>()? {
+            self.is_answer |= key == "result" || key == "error";
+            match &*key {
+                "id" => self.id = map.next_value::<Raw>()?.try_into().ok(),
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
@@ -103,74 +115,51 @@ impl<'a> Visitor<'a> for &mut Malformed {
 }
 
 fn parse_text(text: &ByteString) -> Result<Message, Malformed> {
-    let mut deserializer = serde_json::Deserializer::from_str(text);
-    let parsed = deserializer.deserialize_map(Envelope(text)).and_then(|message| deserializer.end().map(|()| message));
-    let error = match parsed {
+    let flaw = match read_envelope(Splitter::new(text)) {
         Ok(message) if !nests_too_deeply(text.as_bytes()) => return Ok(message),
-        Ok(_) => ErrorObject::invalid_request(format!("The message nests deeper than the limit of {MAX_DEPTH} levels")),
-        Err(error) => match serde_json::from_str::<IgnoredAny>(text) {
-            Ok(_) if text.trim_start().starts_with('[') => ErrorObject::invalid_request(format!(
-                "Invalid request: only revision 2025-03-26 has batches, of 1 to {MAX_BATCH} messages"
-            )),
-            Ok(_) => ErrorObject::invalid_request(format!("Invalid request: {error}")),
-            Err(syntax) => ErrorObject::parse_error(syntax),
-        },
+        unusable => unusable.err(),
+    };
+    let error = match (serde_json::from_str::<IgnoredAny>(text), flaw) {
+        (Err(syntax), _) => ErrorObject::parse_error(syntax),
+        _ if text.trim_start().starts_with('[') => ErrorObject::invalid_request(format!(
+            "Invalid request: only revision 2025-03-26 has batches, of 1 to {MAX_BATCH} messages"
+        )),
+        (_, Some(flaw)) if !nests_too_deeply(text.as_bytes()) => {
+            ErrorObject::invalid_request(format!("Invalid request: {flaw}"))
+        }
+        _ => ErrorObject::invalid_request(format!("The message nests deeper than the limit of {MAX_DEPTH} levels")),
     };
     Err(Malformed::new(text.as_bytes(), error))
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(field_identifier, rename_all = "lowercase")]
-enum Key {
-    Jsonrpc,
-    Id,
-    Method,
-    Params,
-    Result,
-    Error,
-    #[serde(other)]
-    Other,
-}
-
-struct Envelope<'a>(&'a ByteString);
-
-impl<'a> Visitor<'a> for Envelope<'a> {
-    type Value = Message;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a JSON-RPC object")
+fn read_envelope(mut splitter: Splitter) -> Result<Message, Flaw> {
+    let (mut version, mut id, mut method, mut params, mut result, mut error) = Default::default();
+    let mut next = splitter.json.next_object()?;
+    while let Some(key) = next {
+        let repeated = match key {
+            "jsonrpc" => fill(&mut version, splitter.value()?.as_str() == r#""2.0""#),
+            "id" => fill(&mut id, RequestId::try_from(splitter.value()?).map_err(Flaw::Envelope)),
+            "method" => fill(&mut method, splitter.string()?),
+            "params" => fill(&mut params, splitter.object()?),
+            "result" => fill(&mut result, splitter.object()?),
+            "error" => fill(&mut error, splitter.value()?.decode::<Option<ErrorObject>>()?),
+            _ => splitter.value().map(|_| false)?,
+        };
+        if repeated {
+            return Err(Flaw::Envelope("duplicate key in the envelope"));
+        }
+        next = splitter.json.next_key()?;
     }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Message, A::Error> {
-        let invalid = de::Error::custom::<&str>;
-        let (mut versioned, mut id, mut method, mut params, mut result, mut error) = Default::default();
-        while let Some(key) = map.next_key()? {
-            let repeated = match key {
-                Key::Jsonrpc => std::mem::replace(&mut versioned, map.next_value::<&RawValue>()?.get() == r#""2.0""#),
-                Key::Id => fill(&mut id, Raw(self.0.slice_ref(map.next_value::<&RawValue>()?.get()))),
-                Key::Method => fill(&mut method, map.next_value::<Text>()?.within(self.0)),
-                Key::Params => fill(&mut params, map.next_value_seed(Members(self.0))?),
-                Key::Result => fill(&mut result, map.next_value_seed(Members(self.0))?),
-                Key::Error => fill(&mut error, map.next_value::<Option<ErrorObject>>()?),
-                Key::Other => map.next_value().map(|IgnoredAny| false)?,
-            };
-            if repeated {
-                return Err(invalid("duplicate key in the envelope"));
-            }
-        }
-        let id = id.map(RequestId::try_from);
-        match (method, error.flatten(), result) {
-            (Some(_), ..) if !versioned => Err(invalid(r#"`jsonrpc` must be "2.0""#)),
-            (Some(method), ..) => Ok(match (id.transpose().map_err(invalid)?, params.unwrap_or_default()) {
-                (Some(id), params) => Message::Request(id, Request { method, params }),
-                (None, params) => Message::Notification(Notification { method, params }),
-            }),
-            (None, Some(error), _) => Ok(Message::Error(id.and_then(Result::ok), error)),
-            (None, None, Some(result)) => {
-                Ok(Message::Result(id.unwrap_or(Err("a result needs an id")).map_err(invalid)?, result))
-            }
-            (None, None, None) => Err(invalid("there is no `method`, `result` or `error`")),
-        }
+    splitter.json.finish()?;
+    match (method, error.flatten(), result) {
+        (Some(_), ..) if version != Some(true) => Err(Flaw::Envelope(r#"`jsonrpc` must be "2.0""#)),
+        (Some(method), ..) => Ok(match (id.transpose()?, params.unwrap_or_default()) {
+            (Some(id), params) => Message::Request(id, Request { method, params }),
+            (None, params) => Message::Notification(Notification { method, params }),
+        }),
+        (None, Some(error), _) => Ok(Message::Error(id.and_then(Result::ok), error)),
+        (None, None, Some(result)) => Ok(Message::Result(id.ok_or(Flaw::Envelope("a result needs an id"))??, result)),
+        (None, None, None) => Err(Flaw::Envelope("there is no `method`, `result` or `error`")),
     }
 }
 
@@ -184,7 +173,7 @@ fn without_mark(bytes: Bytes) -> Bytes {
     if bytes.starts_with(MARK) { bytes.slice(MARK.len()..) } else { bytes }
 }
 
-/// Takes valid JSON. serde_json checks the depth of what it decodes, but not of the spans that it skips.
+/// Takes valid JSON. The splitter has a limit of its own, but a higher one, for each span.
 fn nests_too_deeply(json: &[u8]) -> bool {
     if json.len() <= 2 * MAX_DEPTH || memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none() {
         return false;

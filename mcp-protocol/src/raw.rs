@@ -3,12 +3,10 @@
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use bytestring::ByteString;
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{self, SeqAccess, Visitor},
-    ser::Error as _,
-};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::Error as _};
 use serde_json::{Value, value::RawValue};
+
+use crate::split::Splitter;
 
 const MAX_ITEMS: usize = 1_000_000;
 
@@ -45,8 +43,7 @@ impl Raw {
 
     /// Splits an array into its items, of which there may be a million.
     pub fn items(&self) -> serde_json::Result<Vec<Raw>> {
-        let items = serde_json::Deserializer::from_str(&self.0).deserialize_seq(Items { limit: MAX_ITEMS })?;
-        Ok(items.into_iter().map(|item| Self(self.0.slice_ref(item.get()))).collect())
+        Splitter::new(&self.0).array(MAX_ITEMS).map_err(de::Error::custom)
     }
 
     /// The JSON text.
@@ -68,30 +65,6 @@ impl Raw {
     /// Whether the value is `null`.
     pub fn is_null(&self) -> bool {
         self.as_str() == "null"
-    }
-}
-
-/// Reads an array as spans. It has a limit, since a span can cost 24 times its text in memory.
-pub(crate) struct Items {
-    pub(crate) limit: usize,
-}
-
-impl<'a> Visitor<'a> for Items {
-    type Value = Vec<&'a RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Self::Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = array.next_element()? {
-            if items.len() == self.limit {
-                return Err(de::Error::custom(format_args!("an array has more than {} items", self.limit)));
-            }
-            items.push(item);
-        }
-        Ok(items)
     }
 }
 

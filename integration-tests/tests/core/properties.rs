@@ -220,6 +220,14 @@ fn an_oversized_answer_is_matched_by_its_own_id_only() {
 }
 
 #[test]
+fn half_a_surrogate_pair_in_a_request_is_refused_under_its_id() {
+    let refused =
+        Message::parse(r#"{"method":"m","params":{"a":"\ud83d"},"jsonrpc":"2.0","id":7}"#.into()).unwrap_err();
+    assert_eq!(refused.id, Some(7.into()));
+    assert!(refused.error.message.contains("hex escape"), "{refused}");
+}
+
+#[test]
 fn damage_to_a_character_costs_that_character() {
     let line = b"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"a\":\"\x92 \\ud83d \\ud83d\\ude00 \\\\ud83d\"}}";
     let Ok(Message::Result(_, result)) = Message::parse_lossy(line[..].into()) else { panic!("it is an answer") };
