@@ -24,7 +24,7 @@ pub struct ResourceServer {
     pub(super) resource: String,
     pub(super) metadata_url: Url,
     audiences: Vec<String>,
-    keys: Arc<Keys>,
+    pub(super) keys: Arc<Keys>,
 }
 
 impl ResourceServer {

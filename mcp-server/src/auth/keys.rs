@@ -77,6 +77,11 @@ impl Keys {
         self.lookup(header).map(|(keys, _)| keys).ok_or(Denial::NoKeys)
     }
 
+    /// When the keys were fetched, unless they are due to be fetched again.
+    pub(super) fn fresh_since(&self) -> Option<Instant> {
+        self.cached.borrow().as_ref().map(|set| set.fetched).filter(|fetched| fetched.elapsed() <= REFRESH_AFTER)
+    }
+
     fn lookup(&self, header: &Header) -> Option<(Vec<DecodingKey>, Duration)> {
         let cached = self.cached.borrow();
         let set = cached.as_ref().filter(|set| set.fetched.elapsed() < DISCARD_AFTER)?;

@@ -20,6 +20,7 @@ mod keys;
 mod rate;
 mod scopes;
 mod tokens;
+mod verified;
 
 use std::{
     num::NonZeroU32,
@@ -30,9 +31,9 @@ use std::{
 use mcp_protocol::{Raw, Request};
 use mcp_rpc::{Caller, async_trait};
 use serde_json::json;
-use url::{Host, Url};
+use url::Url;
 
-use self::{denial::Denial, rate::RateLimit, tokens::TokenFile};
+use self::{denial::Denial, rate::RateLimit, tokens::TokenFile, verified::Verified};
 pub use self::{jwt::ResourceServer, scopes::Scopes};
 use crate::http::{Gate, Parts, Refusal, header::AUTHORIZATION};
 
@@ -42,6 +43,7 @@ use crate::http::{Gate, Parts, Refusal, header::AUTHORIZATION};
 pub struct Auth {
     tokens: Option<TokenFile>,
     oauth: Option<ResourceServer>,
+    verified: Verified,
     scopes: Scopes,
     rate: Option<RateLimit>,
 }
@@ -96,10 +98,16 @@ impl Auth {
             return Ok(caller);
         }
         let oauth = self.oauth.as_ref().ok_or(Denial::Invalid("the token is not known"))?;
+        // Read before the check, so that keys which arrive during it are never credited with it.
+        let keys_fetched = oauth.keys.fresh_since();
+        if let Some(caller) = keys_fetched.and_then(|fetched| self.verified.get(token, fetched)) {
+            return Ok(caller);
+        }
         let mut principal = oauth.verify(token).await?;
         self.scopes.expand(&mut principal.scopes);
         let caller = principal.into();
         self.scopes.check(&caller, None)?;
+        keys_fetched.into_iter().for_each(|fetched| self.verified.insert(token, caller.clone(), fetched));
         Ok(caller)
     }
 
@@ -175,11 +183,7 @@ fn bearer_token(head: &Parts) -> Result<&str, Denial> {
 }
 
 fn secure_url(text: &str) -> Result<Url, AuthError> {
-    let on_loopback = |url: &Url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
+    let on_loopback = |url: &Url| url.host_str().is_some_and(mcp_rpc::is_loopback);
     let secure = |url: &Url| url.scheme() == "https" || url.scheme() == "http" && on_loopback(url);
     Url::parse(text)
         .ok()
