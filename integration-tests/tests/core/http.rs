@@ -237,6 +237,18 @@ async fn sessions_end_when_deleted_or_crowded_out() {
 }
 
 #[tokio::test]
+async fn a_session_that_is_used_again_loses_its_place_among_the_idlest() {
+    let limits = HttpLimits { max_sessions: 3, ..<_>::default() };
+    let peer = Peer::of(Http::new(fixture::server().0).http_limits(limits)).await;
+    let ping = async |session| peer.post_in(session, &legacy(9, "ping", json!({}))).await.status();
+    let begin = async || peer.session("2025-11-25").await;
+    let [first, second, third, fourth] = [begin().await, begin().await, begin().await, begin().await];
+    assert_eq!([ping(&first).await, ping(&second).await], [404, 200]);
+    begin().await;
+    assert_eq!([ping(&second).await, ping(&third).await, ping(&fourth).await], [200, 404, 200]);
+}
+
+#[tokio::test]
 async fn an_idle_session_expires() {
     let limits = HttpLimits { session_timeout: Duration::from_millis(50), ..<_>::default() };
     let (server, waits) = fixture::server();

@@ -1,6 +1,7 @@
 //! The table of legacy sessions.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     sync::{Arc, Mutex, Once, Weak},
     time::Duration,
@@ -22,6 +23,8 @@ const SWEEP_EVERY: Duration = Duration::from_secs(30);
 pub(in crate::http) struct Sessions {
     limits: HttpLimits,
     table: Mutex<HashMap<String, Entry>>,
+    /// The sessions that are next to make way, with their last use, the oldest last. One search finds many.
+    idlest: Mutex<Vec<(Instant, String)>>,
     sweeper: Once,
 }
 
@@ -81,6 +84,10 @@ impl Entry {
     fn is_connected(&self) -> bool {
         Arc::strong_count(&self.session) > 1
     }
+
+    fn is_idle(&self) -> bool {
+        !self.is_connected() && self.session.calls.is_idle()
+    }
 }
 
 impl Drop for Entry {
@@ -94,7 +101,7 @@ impl Drop for Entry {
 
 impl Sessions {
     pub(in crate::http) fn new(limits: HttpLimits) -> Arc<Self> {
-        Arc::new(Self { limits, table: Mutex::default(), sweeper: Once::new() })
+        Arc::new(Self { limits, table: Mutex::default(), idlest: Mutex::default(), sweeper: Once::new() })
     }
 
     /// Gives the session that has this id from now on, which is an earlier one if two requests fetched it at once.
@@ -102,12 +109,24 @@ impl Sessions {
         self.sweeper.call_once(|| drop(tokio::spawn(Self::sweep(Arc::downgrade(self)))));
         let (mut table, limit) = (lock(&self.table), self.limits.max_sessions);
         if table.len() >= limit {
-            let idle = table.iter().filter(|(_, entry)| !entry.is_connected() && entry.session.calls.is_idle());
-            let oldest = idle.min_by_key(|(_, entry)| entry.last_used).map(|(id, _)| id.clone());
             let full = || Refusal::overloaded(format!("{limit} sessions are in use (max_sessions)"));
-            table.remove(&oldest.ok_or_else(full)?);
+            let idlest = self.idlest(&table).ok_or_else(full)?;
+            table.remove(&idlest);
         }
         Ok(table.entry(id).or_insert_with(|| Entry { session, last_used: Instant::now() }).session.clone())
+    }
+
+    fn idlest(&self, table: &HashMap<String, Entry>) -> Option<String> {
+        let mut idlest = lock(&self.idlest);
+        while let Some((last_used, id)) = idlest.pop() {
+            if table.get(&id).is_some_and(|entry| entry.last_used == last_used && entry.is_idle()) {
+                return Some(id);
+            }
+        }
+        idlest
+            .extend(table.iter().filter(|(_, entry)| entry.is_idle()).map(|(id, entry)| (entry.last_used, id.clone())));
+        idlest.sort_unstable_by_key(|(last_used, _)| Reverse(*last_used));
+        idlest.pop().map(|(_, id)| id)
     }
 
     /// Another caller's session looks like one that does not exist.
