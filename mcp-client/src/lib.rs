@@ -5,7 +5,6 @@ mod connection;
 mod handshake;
 mod legacy;
 mod link;
-mod listing;
 #[cfg(feature = "oauth")]
 pub mod oauth;
 mod options;
@@ -16,9 +15,8 @@ mod transport;
 
 pub use client::{Client, ClientBuilder, Started, Subscription, TaskHandle};
 pub use connection::Connection;
-pub use listing::Listing;
 pub use mcp_protocol as protocol;
-pub use mcp_rpc::{Context, Error, Service, async_trait};
+pub use mcp_rpc::{Context, Error, Listing, Service, async_trait};
 pub use options::{Options, Revision};
 pub use process::Process;
 #[cfg(feature = "http")]

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::types::*;
+use crate::{Response, types::*};
 
 /// A kind of request. Implement it for a method of your own, and it is served and called like a standard one.
 pub trait Method: 'static {
@@ -110,4 +110,9 @@ pub fn is_cacheable(method: &str) -> bool {
             | ListPrompts::NAME
             | ReadResource::NAME
     )
+}
+
+/// How long a cacheable result stays fresh. A `ttlMs` that is missing or negative counts as 0.
+pub fn ttl_ms(result: &Response) -> u64 {
+    result.get("ttlMs").and_then(|ttl| ttl.decode().ok()).unwrap_or(0)
 }

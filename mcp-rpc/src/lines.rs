@@ -13,8 +13,6 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// A buffer that has grown past this is given back with its line.
 const KEEP_BYTES: usize = 4 << 20;
-/// How much of each end of an oversized line is searched for its id.
-const END_BYTES: usize = 4 << 10;
 
 /// What a transport received.
 #[derive(Debug)]
@@ -63,17 +61,17 @@ impl<R> Lines<R> {
         if length > KEEP_BYTES {
             self.buffer = self.buffer[..].into();
         }
-        let head = self.oversized.take().or_else(|| (length > self.limit).then(|| head_of(&line)));
+        let head = self.oversized.take().or_else(|| (length > self.limit).then(|| Malformed::head_of(&line).to_vec()));
         match head {
-            Some(head) => Some(Frame::Oversized(Malformed::oversized(&head, tail_of(&line), self.limit))),
+            Some(head) => Some(Frame::Oversized(Malformed::oversized(&head, &line, self.limit))),
             None => (!line.trim_ascii().is_empty()).then(|| frame(line)),
         }
     }
 
     fn make_room(&mut self) {
         if self.buffer.len() > self.limit || self.oversized.is_some() {
-            self.oversized.get_or_insert_with(|| head_of(&self.buffer));
-            self.buffer = tail_of(&self.buffer).into();
+            self.oversized.get_or_insert_with(|| Malformed::head_of(&self.buffer).to_vec());
+            self.buffer = Malformed::tail_of(&self.buffer).into();
         }
         self.searched = self.buffer.len();
         if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 2 {
@@ -100,12 +98,4 @@ impl<R: AsyncRead + Unpin + Send> Frames for Lines<R> {
     fn is_drained(&self) -> bool {
         self.buffer.is_empty()
     }
-}
-
-fn head_of(line: &[u8]) -> Vec<u8> {
-    line[..line.len().min(END_BYTES)].to_vec()
-}
-
-fn tail_of(line: &[u8]) -> &[u8] {
-    &line[line.len().saturating_sub(END_BYTES)..]
 }

@@ -99,9 +99,14 @@ impl Outbox {
         Hold(self.clone())
     }
 
-    /// Whether no line is queued.
+    /// The size of the lines that wait.
+    pub fn queued_bytes(&self) -> usize {
+        lock(&self.0.state).lines.len()
+    }
+
+    /// Whether no line waits.
     pub fn is_empty(&self) -> bool {
-        lock(&self.0.state).lines.is_empty()
+        self.queued_bytes() == 0
     }
 
     /// Whether it was closed, or its writer failed.
@@ -112,6 +117,16 @@ impl Outbox {
     /// Waits for [`is_closed`](Self::is_closed).
     pub async fn closed(&self) {
         self.until(Self::is_closed).await;
+    }
+
+    /// Runs `work`, but gives it up once the outbox is closed.
+    pub async fn unless_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let (mut work, mut closed) = (pin!(work), pin!(self.closed()));
+        poll_fn(|cx| match work.as_mut().poll(cx) {
+            Poll::Ready(done) => Poll::Ready(Some(done)),
+            Poll::Pending => closed.as_mut().poll(cx).map(|()| None),
+        })
+        .await
     }
 
     async fn until(&self, condition: fn(&Self) -> bool) {

@@ -3,6 +3,7 @@
 use std::{any::Any, path::PathBuf, time::Duration};
 
 use mcp_rpc::Service;
+use tokio::runtime;
 
 use crate::{
     Error, Limits, Server,
@@ -62,6 +63,22 @@ pub struct ServeArgs {
 }
 
 impl ServeArgs {
+    /// [`serve`](Self::serve), for a `main` that has no runtime yet.
+    pub fn run(self, service: impl Service) -> Result<(), Error> {
+        let runtime = self.runtime()?;
+        let served = runtime.block_on(self.serve(service));
+        // A blocking handler that ignores its cancellation must not keep the process alive.
+        runtime.shutdown_background();
+        served
+    }
+
+    /// The runtime that suits the transport: one thread for the one connection of stdio, and every core for HTTP.
+    pub fn runtime(&self) -> std::io::Result<runtime::Runtime> {
+        let builder =
+            if self.http.is_some() { runtime::Builder::new_multi_thread } else { runtime::Builder::new_current_thread };
+        builder().enable_all().build()
+    }
+
     /// Serves until the input ends or, over HTTP, until Ctrl-C or SIGTERM.
     pub async fn serve(self, service: impl Service) -> Result<(), Error> {
         let signal = self.http.is_some().then(stop_signal).transpose()?;

@@ -24,6 +24,8 @@ use crate::{
 
 /// What a connection's large requests may hold together, unless that is less than four messages.
 const BUDGET_BYTES: usize = 256 << 20;
+/// Answers leave once there are this many, so that the client works on them while the rest are made.
+const BURST_BYTES: usize = 4 << 10;
 
 /// Serves one message a line, as on stdio, over any reader and writer, until the reader ends.
 pub async fn serve_io(
@@ -84,27 +86,20 @@ impl Stream {
                     Frame::Whole(bytes) | Frame::Unterminated(bytes) => self.receive_frame(bytes),
                     Frame::Oversized(malformed) => self.receive(Err(malformed), &outbox),
                 }
-                if frames.is_drained() {
+                if frames.is_drained() || outbox.queued_bytes() >= BURST_BYTES {
                     outbox.yield_to_writer().await;
                 }
                 outbox.room().await;
             }
             Ok(())
         };
-        tokio::select! {
-            biased;
-            read = reading => read,
-            () = outbox.closed() => Ok(()),
-        }
+        outbox.unless_closed(reading).await.unwrap_or(Ok(()))
     }
 
     /// Gives the running calls time to finish, unless nobody would get their answers.
     pub(crate) async fn drain(&self) {
         self.session.iter().for_each(|session| session.close());
-        tokio::select! {
-            () = self.calls.drain() => {}
-            () = self.outbox.closed() => {}
-        }
+        self.outbox.unless_closed(self.calls.drain()).await;
     }
 
     fn receive_frame(&mut self, bytes: Bytes) {

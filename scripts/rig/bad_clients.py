@@ -132,7 +132,7 @@ def small_calls_pile_up(role: str, transport: str, rig: Rig) -> None:
     pile_up(Target(rig, role, transport), 4_500, inside=0, between=60_000)
 
 
-@case(350, ROLES, ["stdio"])
+@case(350, ROLES, ("stdio", "ws"))
 def large_calls_pile_up(role: str, transport: str, rig: Rig) -> None:
     pile_up(Target(rig, role, transport), 60, inside=10 * MB, between=0)
 

@@ -12,9 +12,8 @@ struct Cli {
     serving: ServeArgs,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    if let Err(error) = Cli::parse().serving.serve(stats_server::server()).await {
+fn main() -> ExitCode {
+    if let Err(error) = Cli::parse().serving.run(stats_server::server()) {
         eprintln!("stats-server: {error}");
         return ExitCode::FAILURE;
     }

@@ -12,9 +12,8 @@ struct Cli {
     serving: ServeArgs,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    if let Err(error) = Cli::parse().serving.serve(weather_server::server()).await {
+fn main() -> ExitCode {
+    if let Err(error) = Cli::parse().serving.run(weather_server::server()) {
         eprintln!("weather-server: {error}");
         return ExitCode::FAILURE;
     }

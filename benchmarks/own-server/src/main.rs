@@ -3,6 +3,7 @@
 
 use mcp_server::{Json, JsonWithText, Server};
 use naive::{Args, Calculated};
+use tokio::runtime::Builder;
 
 async fn calculate(arguments: Args) -> Result<JsonWithText<Calculated>, &'static str> {
     let calculated = naive::calculate(arguments)?;
@@ -10,11 +11,10 @@ async fn calculate(arguments: Args) -> Result<JsonWithText<Calculated>, &'static
     Ok(Json(calculated).with_text(text))
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), mcp_server::Error> {
+fn main() -> Result<(), mcp_server::Error> {
     let server = Server::new("own", "1").tool("calculate_stats", "Calculate one statistic", calculate);
     match std::env::args().nth(2) {
-        Some(address) => server.serve_http(&address).await,
-        None => server.serve_stdio().await,
+        Some(address) => Builder::new_multi_thread().enable_all().build()?.block_on(server.serve_http(&address)),
+        None => Builder::new_current_thread().enable_all().build()?.block_on(server.serve_stdio()),
     }
 }

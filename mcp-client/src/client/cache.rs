@@ -11,8 +11,6 @@ use mcp_protocol::{
 use mcp_rpc::{Context, lock};
 use tokio::time::Instant;
 
-use crate::listing::ttl_ms;
-
 const MAX_ENTRIES: usize = 1024;
 const MAX_BYTES: usize = 32 << 20;
 
@@ -71,7 +69,7 @@ impl Cache {
     }
 
     pub(super) fn put(&self, slot: Slot, result: &Response) {
-        let (ttl, size) = (Duration::from_millis(ttl_ms(result)), result.text_len());
+        let (ttl, size) = (Duration::from_millis(method::ttl_ms(result)), result.text_len());
         let mut state = lock(&self.0);
         if ttl.is_zero() || size > MAX_BYTES || state.epoch != slot.epoch {
             return;

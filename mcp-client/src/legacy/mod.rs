@@ -70,10 +70,11 @@ impl Legacy {
         }
     }
 
+    /// Searching the text is quicker than splitting it, and a false match only takes the slower way.
     fn may_ask(&self, request: &Request, cx: &Context) -> bool {
-        let takes_questions = |capabilities: &Object| capabilities.iter().any(|(name, _)| name != "extensions");
-        takes_questions(&self.session.link.options.capabilities)
-            || cx.meta.object(meta::CLIENT_CAPABILITIES).is_some_and(|declared| takes_questions(&declared))
+        let takes_questions = |text: &str| ["elicitation", "sampling", "roots"].iter().any(|kind| text.contains(kind));
+        self.session.link.options.capabilities.iter().any(|(name, _)| takes_questions(name))
+            || cx.meta.get(meta::CLIENT_CAPABILITIES).is_some_and(|declared| takes_questions(declared.as_str()))
             || request.params.get(InputRequired::STATE).is_some()
     }
 

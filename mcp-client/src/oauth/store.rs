@@ -83,7 +83,7 @@ pub(super) struct Locked {
 impl LoginFile {
     /// `identity` tells logins apart. It is hashed, as a URL may hold a key and is no safe file name.
     pub(super) fn new(folder: &Path, identity: &str) -> Self {
-        let name: String = Sha256::digest(identity).iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+        let name = data_encoding::HEXLOWER.encode(&Sha256::digest(identity)[..16]);
         Self { folder: folder.to_owned(), path: folder.join(name + ".json") }
     }
 

@@ -9,8 +9,6 @@ use mcp_rpc::Frame;
 use reqwest::{Response, header::HeaderValue};
 
 const DATA: &[u8] = b"data:";
-/// How much of each end of an oversized event is searched for its id.
-const END_BYTES: usize = 4 << 10;
 
 pub(super) enum Event {
     Message(Frame),
@@ -79,7 +77,8 @@ impl Events {
         if self.event.data.len() + self.line.len() > self.limit.saturating_add(DATA.len() + 1) && !self.line.is_empty()
         {
             let (data, last) = (mem::take(&mut self.event.data), self.line.strip_prefix(DATA).unwrap_or_default());
-            self.event.oversized.get_or_insert_with(|| data.iter().chain(last).take(END_BYTES).copied().collect());
+            let (head_of, tail_of) = (Malformed::head_of, Malformed::tail_of);
+            self.event.oversized.get_or_insert_with(|| head_of(&[head_of(&data), head_of(last)].concat()).to_vec());
             self.line = [DATA, tail_of(&[tail_of(&data), tail_of(last)].concat())].concat();
         }
     }
@@ -89,7 +88,7 @@ impl Events {
         let (name, value) = memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match name {
-            b"data" => self.event.data.extend(value.iter().chain(b"\n")),
+            b"data" => [value, b"\n"].into_iter().for_each(|piece| self.event.data.extend_from_slice(piece)),
             b"event" => self.event.kind = value.to_vec(),
             b"id" => self.event.id = HeaderValue::from_bytes(value).ok(),
             b"retry" => {
@@ -107,7 +106,7 @@ impl Events {
         match (&kind[..], oversized) {
             (b"endpoint", None) => Some(Event::Endpoint(String::from_utf8_lossy(data.trim_ascii()).into())),
             (b"" | b"message", Some(head)) => {
-                Some(Event::Message(Frame::Oversized(Malformed::oversized(&head, tail_of(&data), self.limit))))
+                Some(Event::Message(Frame::Oversized(Malformed::oversized(&head, &data, self.limit))))
             }
             (b"" | b"message", None) if !data.trim_ascii().is_empty() => {
                 Some(Event::Message(Frame::Whole(data.into())))
@@ -126,8 +125,4 @@ impl Events {
         let data = mem::take(&mut self.event).data;
         (!data.is_empty()).then(|| Event::Message(Frame::Unterminated(data.into())))
     }
-}
-
-fn tail_of(data: &[u8]) -> &[u8] {
-    &data[data.len().saturating_sub(END_BYTES)..]
 }

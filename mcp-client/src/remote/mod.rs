@@ -16,7 +16,7 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
-use url::{Host, Url};
+use url::Url;
 
 use crate::{Options, link::OpenLink};
 
@@ -117,12 +117,7 @@ impl Remote {
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
-    }
+    url.host_str().is_some_and(mcp_rpc::is_loopback)
 }
 
 /// All that errors and logs say of a URL, whose path and query may hold a key.

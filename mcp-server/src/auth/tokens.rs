@@ -84,7 +84,7 @@ fn read(path: &Path) -> (Vec<Entry>, Option<String>) {
 impl Entry {
     fn new(token: &str) -> Self {
         let digest: [u8; 32] = Sha256::digest(token).into();
-        let name: String = digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let name = data_encoding::HEXLOWER.encode(&digest[..8]);
         Self { digest, caller: Principal { id: format!("{ID_PREFIX}{name}"), ..Principal::default() }.into() }
     }
 }

@@ -47,10 +47,7 @@ impl Subscriptions {
             let (service, cx) =
                 (service.clone(), state.cx.clone().with_sink(Relay { outbox: outbox.clone(), handover }));
             state.listener.insert(JoinSet::new()).spawn(async move {
-                tokio::select! {
-                    _ = service.call(request, cx) => {}
-                    () = outbox.closed() => {}
-                }
+                outbox.unless_closed(service.call(request, cx)).await;
             });
         }
         async { drop(in_effect.await) }

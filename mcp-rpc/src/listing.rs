@@ -2,8 +2,12 @@
 
 use std::collections::HashSet;
 
-use mcp_protocol::{Object, Raw, Request, method::List};
-use mcp_rpc::{Context, Error, Service};
+use mcp_protocol::{
+    Object, Raw, Request,
+    method::{self, List},
+};
+
+use crate::{Context, Error, Service};
 
 const MAX_PAGES: usize = 10_000;
 /// A server that hands out new cursors for ever, but nothing new, is given up on sooner.
@@ -60,7 +64,7 @@ impl Listing<Object> {
 
     /// Takes up to `room` entries of a page, and tells how many it has.
     fn add<L: List>(&mut self, page: &Object, room: usize, keys: &mut HashSet<String>) -> Result<usize, Error> {
-        self.ttl_ms = self.ttl_ms.min(ttl_ms(page));
+        self.ttl_ms = self.ttl_ms.min(method::ttl_ms(page));
         self.public &= page.text("cacheScope").is_some_and(|scope| scope == "public");
         // Go servers write an empty list as null.
         let entries = page.get(L::ITEMS).filter(|entries| !entries.is_null()).map_or(Ok(Vec::new()), Raw::items);
@@ -77,7 +81,7 @@ impl Listing<Object> {
     }
 
     /// Decodes the entries, and leaves out those that do not decode or that `check` finds fault with.
-    pub(crate) fn decode<L: List>(self, check: fn(&L::Item) -> Result<(), String>) -> Listing<L::Item> {
+    pub fn decode<L: List>(self, check: fn(&L::Item) -> Result<(), String>) -> Listing<L::Item> {
         let Self { items: entries, mut warnings, ttl_ms, public } = self;
         let mut items = Vec::with_capacity(entries.len());
         for entry in entries {
@@ -97,9 +101,4 @@ impl<T> IntoIterator for Listing<T> {
     fn into_iter(self) -> Self::IntoIter {
         self.items.into_iter()
     }
-}
-
-/// A result's `ttlMs`; one that is missing or negative counts as 0.
-pub(crate) fn ttl_ms(result: &Object) -> u64 {
-    result.get("ttlMs").and_then(|ttl| ttl.decode().ok()).unwrap_or(0)
 }
