@@ -4,13 +4,13 @@ use std::{collections::HashMap, fs, io, path::PathBuf, sync::Mutex};
 
 use globset::{Glob, GlobMatcher};
 use mcp_protocol::{CreateMessageParams, Raw};
+use mcp_router::files::{self, Durability};
 use mcp_rpc::lock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use similar::TextDiff;
-use tempfile::NamedTempFile;
 
-use crate::util::{create_private_folder, digest, legal};
+use crate::{id::digest, text::legal};
 
 const VERSION: u32 = 1;
 
@@ -122,10 +122,7 @@ impl Approvals {
         let name = pin.file_name();
         lock(&self.unsaved).insert(name.clone(), pin.clone());
         let Some(folder) = &self.folder else { return Ok(()) };
-        create_private_folder(folder)?;
-        let draft = NamedTempFile::new_in(folder)?;
-        fs::write(&draft, serde_json::to_vec_pretty(&pin)?)?;
-        draft.persist(folder.join(&name))?;
+        files::replace(&folder.join(&name), &serde_json::to_vec_pretty(&pin)?, Durability::Disposable)?;
         lock(&self.unsaved).remove(&name);
         Ok(())
     }

@@ -5,6 +5,7 @@ pub mod approval;
 mod cap;
 mod content;
 pub mod conversation;
+mod id;
 #[cfg(feature = "local-model")]
 pub mod local;
 pub mod message;
@@ -15,7 +16,7 @@ pub mod schema;
 #[cfg(feature = "script")]
 mod script;
 pub mod search;
-mod util;
+mod text;
 
 pub use agent::{Agent, AgentError, CallRecord, Event, Outcome, Question, Run, ToolMode, Unfinished};
 pub use cap::ResultCap;

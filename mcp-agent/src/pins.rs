@@ -85,7 +85,8 @@ impl Screen for Pins {
         let (origin, mut verdicts) = (server.origin(), lock(&self.0.verdicts));
         let holds = |verdict: &Verdict| verdict.origin == origin && verdict.definition == tool.definition;
         if !verdicts.get(&tool.name).is_some_and(holds) {
-            let verdict = Verdict { origin, definition: tool.definition.clone(), withheld: self.judge(server, tool) };
+            let withheld = self.judge(server, tool);
+            let verdict = Verdict { origin: origin.into(), definition: tool.definition.clone(), withheld };
             verdicts.insert(tool.name.clone(), verdict);
         }
         // The difference is for the user: in an error, the new text would reach the model after all.
@@ -97,5 +98,5 @@ impl Screen for Pins {
 }
 
 fn pin(server: &Upstream, tool: &Item) -> Pin {
-    Pin::new(&tool.name, &server.origin(), &tool.definition)
+    Pin::new(&tool.name, server.origin(), &tool.definition)
 }

@@ -15,7 +15,7 @@ pub(crate) struct Ancestry(Hop);
 
 impl Ancestry {
     pub(crate) fn of(servers: &[Arc<Upstream>]) -> Self {
-        let identities = servers.iter().flat_map(|server| [server.name().into(), server.origin()]);
+        let identities = servers.iter().flat_map(|server| [server.name(), server.origin()]);
         Self(Hop::with_id(digest(identities)[..16].into()))
     }
 

@@ -94,7 +94,8 @@ pub(crate) fn origin(server: &ServerConfig) -> String {
 fn key(server: &ServerConfig) -> String {
     let details = match &server.transport {
         Transport::Local(local) => {
-            let built = local.program.is_absolute().then(|| modified(&local.program));
+            let built =
+                local.program.is_absolute().then(|| fs::metadata(&local.program).and_then(|file| file.modified()).ok());
             format!("{:?}", (&local.env, built))
         }
         Transport::Remote(remote) => format!("{:?}", (&remote.headers, &remote.oauth)),
@@ -109,10 +110,6 @@ fn folder(local: &Local) -> Option<PathBuf> {
     local.cwd.clone().or_else(|| env::current_dir().ok().filter(|_| is_relative))
 }
 
-fn modified(path: &Path) -> Option<SystemTime> {
-    fs::metadata(path).and_then(|file| file.modified()).ok()
-}
-
 fn is_expired(path: &Path) -> bool {
-    modified(path).and_then(|time| time.elapsed().ok()).is_some_and(|age| age > MAX_AGE)
+    files::age(path) > Some(MAX_AGE)
 }

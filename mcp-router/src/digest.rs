@@ -1,3 +1,6 @@
+//! Digests that name files and shortened tools.
+
+use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
 /// SHA-256 of a sequence, in hexadecimal. Moving bytes from one part to the next changes it.
@@ -7,7 +10,5 @@ pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Strin
         hash.update((part.as_ref().len() as u64).to_le_bytes());
         hash.update(part);
     }
-    let hash = hash.finalize();
-    let digits = hash.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+    HEXLOWER.encode(&hash.finalize())
 }

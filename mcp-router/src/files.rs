@@ -1,9 +1,10 @@
-//! Where our files live, and how they are replaced.
+//! Where a user's files live, and how they are written.
 
 use std::{
-    fs::{self, File},
+    fs::{self, DirBuilder, File, OpenOptions},
     io::{self, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use etcetera::{BaseStrategy, base_strategy::choose_native_strategy};
@@ -34,14 +35,16 @@ impl Folders {
 }
 
 /// Whether a write must reach the disk before it replaces the old content.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Durability {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// It must.
     Synced,
+    /// A power cut may damage the file.
     Disposable,
 }
 
-/// Replaces a file in one step, keeping its permissions and any link to it. A new file is private to the user.
-pub(crate) fn replace(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
+/// Replaces a file in one step, keeping its permissions and any link to it. New files and folders are private.
+pub fn replace(path: &Path, content: &[u8], durability: Durability) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let mut draft = NamedTempFile::new_in(create_folder_of(&path)?)?;
     draft.write_all(content)?;
@@ -63,8 +66,28 @@ pub(crate) fn lock(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// Creates the missing folders of a path, so that only the user can enter them.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Opens a file with `options`. If they create it, only the user can read it.
+pub fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    options.open(path)
+}
+
+/// How long ago a file or folder last changed, if that can be told.
+pub fn age(path: &Path) -> Option<Duration> {
+    fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()
+}
+
 fn create_folder_of(path: &Path) -> io::Result<&Path> {
     let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
+    create_private_folder(folder)?;
     Ok(folder)
 }

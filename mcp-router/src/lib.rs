@@ -6,7 +6,7 @@ mod catalog;
 pub mod config;
 mod connect;
 mod digest;
-mod files;
+pub mod files;
 pub mod layers;
 mod names;
 #[cfg(feature = "oauth")]

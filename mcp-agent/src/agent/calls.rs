@@ -16,7 +16,7 @@ use crate::{
     conversation::Record,
     message::{ToolCall, ToolResult},
     search::{CALL_TOOL, Call, RUN_SCRIPT, SEARCH_TOOLS},
-    util::abridge,
+    text::abridge,
 };
 
 const MAX_PARALLEL_CALLS: usize = 32;

@@ -5,7 +5,7 @@ use crate::{
     conversation::Record,
     message::{Message, Part, text_of},
     model::{Deltas, ModelError, Prompt, Stop, ToolSpec},
-    util::abridge,
+    text::abridge,
 };
 
 // Sizes are in bytes of text, since no tokenizer is at hand. Tool results are denser than prose.

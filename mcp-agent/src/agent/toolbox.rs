@@ -10,7 +10,7 @@ use mcp_rpc::{Error, lock};
 use serde_json::Value;
 
 use super::{Agent, Event, resources, run::Events};
-use crate::{ResultCap, message::Message, model::ToolSpec, schema::adapt, util::abridge};
+use crate::{ResultCap, message::Message, model::ToolSpec, schema::adapt, text::abridge};
 
 pub(super) struct Toolbox {
     /// The user's instructions, then the servers'.

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use super::{Agent, AgentError, Event, Outcome, Unfinished, run::Events, toolbox::Toolbox};
 use crate::{
     conversation::{Conversation, Record},
+    id::random_id,
     message::{Assistant, Message, ToolCall},
     model::{Deltas, ModelError, Prompt, Reply, Stop, Usage},
-    util::random_id,
 };
 
 /// One task in progress.

@@ -17,7 +17,7 @@ use serde_json::json;
 use self::{reading::Reading, shelf::Shelf};
 use crate::{
     content::says_more,
-    util::{head, tail},
+    text::{head, tail},
 };
 
 /// Room for the marks around an excerpt or a page, so that the whole stays within the limit.

@@ -3,7 +3,7 @@
 use regex::RegexBuilder;
 use serde::Deserialize;
 
-use crate::util::{head, tail};
+use crate::text::{head, tail};
 
 /// The characters shown on each side of a match.
 const SURROUNDINGS: usize = 150;

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::util::random_id;
+use crate::id::random_id;
 
 const MAX_BYTES: usize = 256 << 20;
 

@@ -41,14 +41,18 @@ pub(super) async fn resources(args: Args, router: &Router) -> Result<(), Failure
 
 pub(super) async fn prompts(args: Args, router: &Router) -> Result<(), Failure> {
     let row = |_: &str, item: &Item| {
-        let arguments = item.definition.decode::<Prompt>().ok().and_then(|prompt| prompt.arguments).unwrap_or_default();
-        let usage = arguments.iter().fold(item.name.clone(), |usage, argument| match argument.required {
-            Some(true) => format!("{usage} {}=…", argument.name),
-            _ => format!("{usage} [{}=…]", argument.name),
-        });
+        let usage = item.definition.decode().map_or_else(|_| item.name.clone(), |prompt| synopsis(&prompt));
         (usage, description(&item.name, &item.definition))
     };
     show(&args, router, &[Kind::Prompts], row).await
+}
+
+/// A prompt's name and arguments.
+pub(super) fn synopsis(prompt: &Prompt) -> String {
+    prompt.arguments.iter().flatten().fold(prompt.name.clone(), |usage, argument| match argument.required {
+        Some(true) => format!("{usage} {}=…", argument.name),
+        _ => format!("{usage} [{}=…]", argument.name),
+    })
 }
 
 /// Succeeds if any server answered, and names the others.

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     sync::{LazyLock, Mutex},
 };
 
@@ -13,6 +13,11 @@ use mcp_rpc::lock;
 use serde::Serialize;
 
 static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+
+/// Whether there is a user to ask.
+pub(super) fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
 
 /// Keeps these out of all that is written to stderr from now on.
 pub(super) fn hide(secrets: &Secrets) {

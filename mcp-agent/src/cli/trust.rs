@@ -1,9 +1,6 @@
 //! A project's `.mcp.json` comes with its code, so it runs nothing until the user has agreed.
 
-use std::{
-    env,
-    io::{self, IsTerminal},
-};
+use std::{env, io};
 
 use mcp_router::{Folders, config::ConfigFile};
 
@@ -22,7 +19,7 @@ pub(super) fn confirm(file: &ConfigFile, folders: &Folders, may_ask: bool) -> Re
         return Ok(true);
     }
     let path = file.path().display();
-    if !(may_ask && io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !(may_ask && terminal::is_interactive()) {
         terminal::warn(format!("{path} is not used: it is new or has changed. Read it, then run `mcp-agent trust`"));
         return Ok(false);
     }

@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use mcp_router::files::{create_private_folder, open_private};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{ConversationError, Record};
-use crate::util::create_private_folder;
 
 const FORMAT: &str = "mcp-agent conversation";
 const VERSION: u32 = 1;
@@ -80,10 +80,7 @@ impl Log {
 fn open_locked(path: &Path) -> Result<File, ConversationError> {
     let folder = path.parent().unwrap_or(path);
     create_private_folder(folder).map_err(failed(folder))?;
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.read(true).write(true).create(true).truncate(false).open(path).map_err(failed(path))?;
+    let file = open_private(path, File::options().read(true).write(true).create(true)).map_err(failed(path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(ConversationError::InUse(path.into())),

@@ -12,7 +12,7 @@ use super::{
     Conversation, ConversationError, Record,
     file::{Log, Reader, failed},
 };
-use crate::{message::text_of, util::random_id};
+use crate::{id::random_id, message::text_of};
 
 const EXTENSION: &str = "jsonl";
 

@@ -1,13 +1,13 @@
 //! Downloads one file: resumed where it broke off, and checked before it gets its name.
 
 use std::{
-    error::Error as _,
     fs::{self, File},
     io::{self, BufRead, BufReader, Write},
     path::Path,
     time::Duration,
 };
 
+use data_encoding::HEXLOWER;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header::RANGE, redirect::Policy};
 use sha2::{Digest, Sha256};
 
@@ -16,7 +16,7 @@ use super::{
     error::Error,
     hub::{Progress, Report, Repository},
 };
-use crate::util::hex;
+use crate::text::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Generous, because a mirror may fetch a whole file before it sends the first byte.
@@ -149,9 +149,7 @@ fn origin(endpoint: &Url) -> String {
 }
 
 fn network_error(endpoint: &Url, error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    Error::Network { hub: origin(endpoint), cause: root.map_or_else(|| error.to_string(), ToString::to_string) }
+    Error::Network { hub: origin(endpoint), cause: root_cause(&error.without_url()) }
 }
 
 fn sha256(path: &Path) -> io::Result<String> {
@@ -162,5 +160,5 @@ fn sha256(path: &Path) -> io::Result<String> {
         let len = block.len();
         file.consume(len);
     }
-    Ok(hex(&hash.finalize()))
+    Ok(HEXLOWER.encode(&hash.finalize()))
 }

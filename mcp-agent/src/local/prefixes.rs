@@ -5,18 +5,17 @@
 use std::{
     cmp::Reverse,
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use candle_core::{Tensor, safetensors::BufferedSafetensors};
+use data_encoding::HEXLOWER;
+use mcp_router::files::{self, Durability};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use super::{error::Cause, granite::LayerCache};
-use crate::util::create_private_folder;
-use crate::util::hex;
 
 /// Changes with the files' layout, and with any change to the numbers that the forward pass computes.
 const FORMAT_VERSION: u32 = 1;
@@ -54,19 +53,13 @@ impl Prefixes {
 
     fn path(&self, tokens: &[u32]) -> PathBuf {
         let key = tokens.iter().fold(self.model.clone(), |key, token| key.chain_update(token.to_le_bytes()));
-        self.folder.join(format!("v{FORMAT_VERSION}-{}.safetensors", hex(&key.finalize())))
+        self.folder.join(format!("v{FORMAT_VERSION}-{}.safetensors", HEXLOWER.encode(&key.finalize())))
     }
 
     fn write(&self, tokens: &[u32], cache: &[LayerCache]) -> Result<(), Cause> {
         let tensors = named(cache).map(|(name, tensor)| Ok((name, tensor.narrow(1, 0, tokens.len())?.contiguous()?)));
         let bytes = safetensors::serialize(tensors.collect::<candle_core::Result<Vec<_>>>()?, None)?;
-
-        // The state reveals the prompt, so the folder and its files are private.
-        create_private_folder(&self.folder)?;
-        let mut file = NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&bytes)?;
-        file.as_file().sync_data()?;
-        file.persist(self.path(tokens))?;
+        files::replace(&self.path(tokens), &bytes, Durability::Synced)?;
         Ok(evict(&self.folder, MAX_BYTES)?)
     }
 }

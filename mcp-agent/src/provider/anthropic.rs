@@ -6,13 +6,14 @@ use mcp_protocol::{Object, Raw};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Adapter, Decoder, Provider, ProviderError, Request, array, count, legal, native, parse, past_arguments, string,
-    typed,
+    Adapter, Decoder, Provider, ProviderError, Request,
+    json::{array, count, native, parse, past_arguments, string, typed},
 };
 use crate::{
     message::{Assistant, Message, Part, ToolCall, ToolResult},
     model::{Capacity, Delta, Deltas, Prompt, Reply, Stop, Usage},
     schema::Dialect,
+    text::legal,
 };
 
 pub(super) static ADAPTER: Adapter = Adapter {

@@ -8,13 +8,15 @@ use mcp_protocol::{Object, Raw};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Adapter, Decoder, Provider, ProviderError, Request, array, count, data_url, flagged, legal, native, parse,
-    past_arguments, responses, string, typed,
+    Adapter, Decoder, Provider, ProviderError, Request,
+    json::{array, count, data_url, flagged, native, parse, past_arguments, string, typed},
+    responses,
 };
 use crate::{
     message::{Assistant, Message, Part, ToolCall, text_of},
     model::{Capacity, Delta, Deltas, Prompt, Reply, Stop, Usage},
     schema::Dialect,
+    text::legal,
 };
 
 pub(super) static ADAPTER: Adapter = Adapter {

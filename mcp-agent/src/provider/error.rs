@@ -1,11 +1,9 @@
 //! How a provider fails, and what to do about it.
 
-use std::error::Error;
-
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
-use crate::model::ModelError;
+use crate::{model::ModelError, text::root_cause};
 
 /// Why a provider gave no turn.
 #[derive(Debug, thiserror::Error)]
@@ -113,8 +111,4 @@ pub(super) fn describe(holder: &Value) -> Option<String> {
     let message = error.as_str().or(error["message"].as_str())?;
     let code = [&error["details"]["error_code"], &error["code"], &error["type"]].into_iter().find_map(Value::as_str);
     Some(code.map_or_else(|| message.into(), |code| format!("{message} ({code})")))
-}
-
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

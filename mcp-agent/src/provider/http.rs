@@ -15,11 +15,11 @@ use reqwest::{
 };
 use sse_stream::SseByteStream;
 
-use super::{
-    Provider, ProviderError, Request,
-    error::{describe, root_cause},
+use super::{Provider, ProviderError, Request, error::describe};
+use crate::{
+    model::{Delta, Deltas, Reply},
+    text::root_cause,
 };
-use crate::model::{Delta, Deltas, Reply};
 
 const RETRIES: usize = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);

@@ -4,25 +4,24 @@ mod anthropic;
 mod chat;
 mod error;
 mod http;
+mod json;
 mod responses;
 
-use std::{env, net::IpAddr, time::Duration};
+use std::{env, time::Duration};
 
 use async_trait::async_trait;
-use mcp_protocol::{Object, Raw};
+use mcp_protocol::Object;
 use reqwest::{
     Url,
     header::{AUTHORIZATION, HeaderMap, HeaderValue},
     redirect::Policy,
 };
-use serde_json::Value;
 
 pub use self::error::ProviderError;
 use crate::{
-    message::{Assistant, Message, Native, Part, ToolCall, text_of},
+    message::{Assistant, Message, Part, text_of},
     model::{Capacity, Delta, Deltas, Model, ModelError, Prompt, Reply},
     schema::Dialect,
-    util::legal,
 };
 
 /// The API that a provider speaks.
@@ -232,46 +231,7 @@ fn secret_header(value: &str, what: &'static str) -> Result<HeaderValue, Provide
 }
 
 fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
-}
-
-fn typed(kind: &str) -> Object {
-    Object::new().with("type", kind)
-}
-
-fn array(items: impl IntoIterator<Item = Object>) -> Raw {
-    Raw::array(&items.into_iter().map(Raw::from).collect::<Vec<_>>())
-}
-
-fn data_url(media_type: &str, data: &str) -> String {
-    format!("data:{media_type};base64,{data}")
-}
-
-/// A past call's arguments. Providers parse the history, and would refuse it for ever over invalid ones.
-fn past_arguments(call: &ToolCall) -> Raw {
-    call.parsed_arguments().unwrap_or_default()
-}
-
-/// For the APIs whose results have no error flag.
-fn flagged(text: String, is_error: bool) -> String {
-    if is_error { format!("Error: {text}") } else { text }
-}
-
-fn parse(data: &str) -> Result<Value, ProviderError> {
-    serde_json::from_str(data).map_err(ProviderError::Malformed)
-}
-
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default()
-}
-
-fn native(model: &str, items: Vec<Object>) -> Option<Native> {
-    Some(Native { model: model.into(), items })
+    url.host_str().is_some_and(mcp_rpc::is_loopback)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::{Dialect, Repair, Repairs, Schema, resolve};
-use crate::util::digest;
+use crate::id::digest;
 
 /// Inlining can grow a schema exponentially, so it stops at this depth, and once it has written this many bytes.
 const MAX_INLINED_DEPTH: usize = 24;

@@ -15,7 +15,7 @@ use rquickjs::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{ScriptError, ScriptLimits};
-use crate::util::abridge;
+use crate::text::abridge;
 
 /// The thread's stack. Scripts get a quarter, which leaves room for the engine's own frames.
 pub(super) const STACK_BYTES: usize = 16 << 20;

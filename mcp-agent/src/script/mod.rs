@@ -15,7 +15,7 @@ use mcp_rpc::{Context, Error, Service, lock};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use self::host::{Host, Questions};
-use crate::util::random_id;
+use crate::id::random_id;
 
 /// Each has a thread and a heap.
 const MAX_SCRIPTS: usize = 32;

@@ -14,7 +14,7 @@ use mcp_rpc::{Context, Error, Service, lock};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::catalog::Catalog;
-use crate::util::head;
+use crate::text::head;
 
 /// Bounds on the lists that are kept indexed. The latest always is.
 const MAX_LISTS: usize = 64;

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::Index;
-use crate::util::abridge;
+use crate::text::abridge;
 
 pub(crate) const SEARCH_TOOLS: &str = "search_tools";
 pub(crate) const CALL_TOOL: &str = "call_tool";

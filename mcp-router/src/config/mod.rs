@@ -11,6 +11,7 @@ mod fields;
 mod file;
 mod filter;
 mod host;
+mod places;
 mod secrets;
 mod server;
 mod translate;
@@ -25,7 +26,7 @@ pub use self::{
     error::{BadEntry, ConfigError, FieldError},
     file::ConfigFile,
     filter::ToolFilter,
-    host::{project_files_of_other_hosts, user_files_of_other_hosts},
+    places::{project_files_of_other_hosts, user_files_of_other_hosts},
     secrets::Secrets,
     server::{Local, Logins, Remote, ServerConfig, Transport},
 };

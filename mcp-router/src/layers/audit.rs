@@ -1,7 +1,7 @@
 //! A line of JSON for each call.
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -14,6 +14,7 @@ use mcp_protocol::{
 use serde::Serialize;
 
 use super::{Call, Observer, Outcome};
+use crate::files::open_private;
 
 const FORMAT: u32 = 1;
 
@@ -49,10 +50,7 @@ struct Line<'a> {
 impl AuditLog {
     /// Opens a file for appending, which other processes may do too. A new one is private to the user.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.create(true).append(true).open(&path)?;
+        let file = open_private(path.as_ref(), File::options().create(true).append(true))?;
         Ok(Self { path: path.as_ref().into(), file, with_arguments: false, failing: AtomicBool::new(false) })
     }
 

@@ -45,8 +45,6 @@ struct Inner {
 pub struct Route {
     /// The name under which it is listed.
     pub name: String,
-    /// Its name at its server.
-    pub original: String,
     /// Its definition, as the running server gives it.
     pub definition: Raw,
     /// Its server's name.
@@ -103,9 +101,9 @@ impl Router {
     async fn route(&self, kind: Kind, name: &str, cx: &Context) -> Result<Route, Error> {
         self.0.common.hop.check(&cx.meta)?;
         let (upstream, item) = self.find(kind, name, cx).await?;
-        let Item { name, original, definition, .. } = item;
-        let (server, origin, trusted) = (upstream.name().into(), upstream.origin(), upstream.is_trusted());
-        Ok(Route { name, original, definition, server, origin, trusted })
+        let Item { name, definition, .. } = item;
+        let (server, origin, trusted) = (upstream.name().into(), upstream.origin().into(), upstream.is_trusted());
+        Ok(Route { name, definition, server, origin, trusted })
     }
 
     fn screen(&self, kind: Kind, server: &Upstream, item: &Item, cx: &Context) -> Result<(), String> {

@@ -147,9 +147,9 @@ impl Upstream {
     }
 
     /// A digest of its command or URL, which tells it from another server of the same name.
-    pub fn origin(&self) -> String {
+    pub fn origin(&self) -> &str {
         let origin = || self.config().map_or_else(|| format!("mounted:{}", self.name()), cache::origin);
-        self.origin.get_or_init(origin).clone()
+        self.origin.get_or_init(origin)
     }
 
     /// Whether it can answer this caller without being started.

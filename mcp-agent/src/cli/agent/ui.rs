@@ -1,6 +1,6 @@
 //! Keeps the user company while the agent works: shows events and puts questions, one thing at a time.
 
-use std::io::{self, IsTerminal, stderr, stdin};
+use std::io;
 
 use futures::StreamExt;
 use mcp_agent::{
@@ -15,7 +15,7 @@ use super::{
     dialog, form,
     screen::{Answer, Screen},
 };
-use crate::cli::terminal::note;
+use crate::cli::terminal::{is_interactive, note};
 
 pub(in crate::cli) struct Ui {
     screen: Screen,
@@ -35,14 +35,9 @@ impl Ui {
         Self { screen: Screen::new(answer), sender, cues }
     }
 
-    /// Whether there is a user to ask.
-    pub(in crate::cli) fn is_interactive() -> bool {
-        stdin().is_terminal() && stderr().is_terminal()
-    }
-
     /// Gives the agent hooks that lead here, if there is a user.
     pub(super) fn answer_for(&self, agent: Agent) -> Agent {
-        if !Self::is_interactive() {
+        if !is_interactive() {
             return agent;
         }
         let (approvals, questions) = (self.sender.clone(), self.sender.clone());

@@ -8,8 +8,9 @@ use mcp_protocol::Prompt;
 use super::Chat;
 use crate::cli::{
     Failure,
-    agent::{Ui, ask},
-    terminal::{print, print_table, warn},
+    agent::ask,
+    list::synopsis,
+    terminal::{is_interactive, print, print_table, warn},
 };
 
 const COMMANDS: [(&str, &str); 8] = [
@@ -41,7 +42,7 @@ impl Chat {
             }
             "prompts" => {
                 let prompts = self.client.list_prompts().await?.items.into_iter();
-                list(prompts.map(|prompt| (synopsis(&prompt), prompt.description)))
+                list(prompts.map(|prompt| (format!("/{}", synopsis(&prompt)), prompt.description)))
             }
             "model" => self.switch_model(rest).await,
             "usage" => {
@@ -103,7 +104,7 @@ fn words(text: &str) -> Result<Vec<String>, Failure> {
 /// A prompt's arguments from `KEY=VALUE` words, then from plain words in order, then from the user.
 async fn arguments(prompt: &Prompt, text: &str) -> Result<BTreeMap<String, String>, Failure> {
     let declared = prompt.arguments.as_deref().unwrap_or_default();
-    let misused = || Failure::usage(format_args!("use {}", synopsis(prompt)));
+    let misused = || Failure::usage(format_args!("use /{}", synopsis(prompt)));
     let (mut given, mut plain) = (BTreeMap::new(), Vec::new());
     for word in words(text)? {
         match word.split_once('=').filter(|(key, _)| declared.iter().any(|argument| argument.name == *key)) {
@@ -116,20 +117,12 @@ async fn arguments(prompt: &Prompt, text: &str) -> Result<BTreeMap<String, Strin
         let value = match plain.next() {
             Some(value) => value,
             None if argument.required != Some(true) => continue,
-            None if Ui::is_interactive() => ask(&format!("{}:", argument.name)).await.ok_or_else(misused)?,
+            None if is_interactive() => ask(&format!("{}:", argument.name)).await.ok_or_else(misused)?,
             None => return Err(misused()),
         };
         given.insert(argument.name.clone(), value);
     }
     if plain.next().is_some() { Err(misused()) } else { Ok(given) }
-}
-
-fn synopsis(prompt: &Prompt) -> String {
-    let arguments = prompt.arguments.iter().flatten().map(|argument| match argument.required {
-        Some(true) => format!(" {}=…", argument.name),
-        _ => format!(" [{}=…]", argument.name),
-    });
-    format!("/{}{}", prompt.name, arguments.collect::<String>())
 }
 
 fn list(rows: impl IntoIterator<Item = (String, Option<String>)>) -> Result<(), Failure> {

@@ -1,11 +1,13 @@
 //! Reads the user's lines: with editing, history and completion in a terminal, and plainly from a pipe.
 
 use std::{
+    fs::File,
     io::{self, BufRead, IsTerminal, stdin, stdout},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
+use mcp_router::files::{create_private_folder, open_private};
 use mcp_rpc::lock;
 use reedline::{
     ColumnarMenu, Completer, CompletionResult, DefaultPrompt, DefaultPromptSegment, EditCommand, Emacs,
@@ -14,10 +16,7 @@ use reedline::{
 };
 use tokio::task::spawn_blocking;
 
-use crate::cli::{
-    agent::Ui,
-    terminal::{note, safe},
-};
+use crate::cli::terminal::{is_interactive, note, safe};
 
 const HISTORY_LINES: usize = 1000;
 const MENU: &str = "completions";
@@ -33,7 +32,7 @@ impl Editor {
     pub(super) fn new(folder: Option<PathBuf>) -> Self {
         let words = Words::default();
         // It asks for the cursor's place on stdout.
-        let has_terminal = Ui::is_interactive() && stdout().is_terminal();
+        let has_terminal = is_interactive() && stdout().is_terminal();
         let reedline = has_terminal.then(|| Arc::new(Mutex::new(reedline(folder.as_deref(), words.clone()))));
         Self { reedline, words }
     }
@@ -110,9 +109,8 @@ fn reedline(folder: Option<&Path>, words: Words) -> Reedline {
 
 fn history(folder: &Path) -> io::Result<FileBackedHistory> {
     let path = folder.join("history-v1.txt");
-    std::fs::create_dir_all(folder)?;
-    // A temporary file is private, and keeps its mode under its new name. If that exists, it is used as it is.
-    _ = tempfile::NamedTempFile::new_in(folder)?.persist_noclobber(&path);
+    create_private_folder(folder)?;
+    open_private(&path, File::options().create(true).append(true))?;
     FileBackedHistory::with_file(HISTORY_LINES, path).map_err(io::Error::other)
 }
 

@@ -17,7 +17,7 @@ use super::{
     Failure, Signals, WithServers,
     agent::{Answer, Args, Ui, preview},
     servers,
-    terminal::note,
+    terminal::{is_interactive, note},
 };
 
 struct Chat {
@@ -55,7 +55,7 @@ async fn converse(args: Args, router: &Router) -> Result<(), Failure> {
                 failure.report();
                 all_went_well = false;
             }
-            None if Ui::is_interactive() => note("\nCancelled."),
+            None if is_interactive() => note("\nCancelled."),
             None => return Err(Failure::interrupted()),
         }
     }
@@ -63,7 +63,7 @@ async fn converse(args: Args, router: &Router) -> Result<(), Failure> {
         note(format_args!("To go on later: mcp-agent chat --resume {id}"));
     }
     // A script has no other way to learn of a failure.
-    if all_went_well || Ui::is_interactive() { Ok(()) } else { Err(Failure::reported()) }
+    if all_went_well || is_interactive() { Ok(()) } else { Err(Failure::reported()) }
 }
 
 /// Dropping the work cancels the model and the calls.
@@ -77,7 +77,7 @@ async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Option<T> {
 
 impl Chat {
     fn greet(&self) {
-        if !Ui::is_interactive() {
+        if !is_interactive() {
             return;
         }
         note(format_args!(

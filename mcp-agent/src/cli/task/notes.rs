@@ -12,10 +12,12 @@ use mcp_protocol::{
     Object, Request, Response,
     tasks::{CancelTask, GetTask, TASK_ID, Task},
 };
-use mcp_router::{Folders, Router};
+use mcp_router::{
+    Folders, Router,
+    files::{self, Durability},
+};
 use mcp_rpc::{Context, Error, Service, async_trait};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 use tokio::time::{sleep, timeout};
 
 /// How often a keeper looks for a cancellation, and whoever asked for one looks for its confirmation.
@@ -33,13 +35,12 @@ impl Note {
 
     /// Marks the task as kept until the file is dropped, and clears old notes away.
     pub(super) fn claim(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.0)?;
+        files::create_private_folder(&self.0)?;
         let lock = File::create(self.0.join("lock"))?;
         lock.try_lock()?;
         self.confirm_cancellation();
         for other in fs::read_dir(self.0.join(".."))?.flatten() {
-            let age = other.metadata().and_then(|folder| folder.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age > Some(KEEP_FOR) && !Self(other.path()).is_kept() {
+            if files::age(&other.path()) > Some(KEEP_FOR) && !Self(other.path()).is_kept() {
                 _ = fs::remove_dir_all(other.path());
             }
         }
@@ -50,11 +51,8 @@ impl Note {
         File::open(self.0.join("lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 
-    /// Replaces it in one step, with a file that only the user can read.
     pub(super) fn write(&self, task: &Task) -> io::Result<()> {
-        let draft = NamedTempFile::new_in(&self.0)?;
-        fs::write(&draft, serde_json::to_vec(task)?)?;
-        Ok(draft.persist(self.0.join("task.json")).map(drop)?)
+        files::replace(&self.0.join("task.json"), &serde_json::to_vec(task)?, Durability::Disposable)
     }
 
     /// The task, unless its keeper has died before the end.

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     local::{self, Store, blocking},
-    util::head,
+    text::head,
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(600);

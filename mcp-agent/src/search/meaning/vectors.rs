@@ -6,11 +6,10 @@ use std::{
     time::Duration,
 };
 
+use mcp_router::files::{age, create_private_folder};
+
 use super::encoder::{MODEL, WIDTH};
-use crate::{
-    search::catalog::dot,
-    util::{create_private_folder, digest},
-};
+use crate::{id::digest, search::catalog::dot};
 
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
@@ -36,8 +35,7 @@ impl Vectors {
     /// Deletes the old ones. Any that are still wanted are made again.
     pub(super) fn sweep(&self) {
         for file in fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            let age = file.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > KEPT_FOR) {
+            if age(&file.path()) > Some(KEPT_FOR) {
                 _ = fs::remove_file(file.path());
             }
         }

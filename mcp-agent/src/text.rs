@@ -1,30 +1,6 @@
-//! Small things that several modules need.
+//! Shortening and cleaning text.
 
-use std::{fs::DirBuilder, io, path::Path};
-
-use sha2::{Digest, Sha256};
-
-/// SHA-256 in hexadecimal.
-pub(crate) fn digest(text: &str) -> String {
-    hex(&Sha256::digest(text))
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Twelve random hexadecimal digits.
-pub(crate) fn random_id() -> String {
-    format!("{:012x}", getrandom::u64().expect("the system has a source of randomness") >> 16)
-}
-
-/// Creates a folder that only the user can enter.
-pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
-}
+use std::error::Error;
 
 /// The first `count` characters.
 pub(crate) fn head(text: &str, count: usize) -> &str {
@@ -48,4 +24,9 @@ pub(crate) fn abridge(text: &str, count: usize) -> String {
 pub(crate) fn legal(name: &str) -> String {
     let legal = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
     if name.is_empty() { "_".into() } else { legal.collect() }
+}
+
+/// The words of the innermost error. Those around an HTTP client's say only that a request failed.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
