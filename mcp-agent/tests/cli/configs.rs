@@ -150,3 +150,13 @@ fn every_sample_config_starts_its_server() {
         assert_eq!((&*output.stdout, &*output.stderr), (&b"3\n"[..], &b""[..]), "{call:?}");
     }
 }
+
+#[test]
+fn a_server_that_gemini_has_switched_off_is_not_imported() {
+    let (user, entry) = (User::new(), json!({ "command": "x" }));
+    let servers = json!({ "mcpServers": { "Off": entry, "on": entry, "unlisted": entry } });
+    user.write(".gemini/settings.json", &servers.to_string());
+    user.write(".gemini/mcp-server-enablement.json", r#"{"off": {"enabled": false}, "on": {"enabled": true}}"#);
+    let report = user.output(&["import", "--dry-run"]);
+    assert_eq!(["`Off`", "`on`", "`unlisted`"].map(|name| report.contains(name)), [false, true, true], "{report}");
+}

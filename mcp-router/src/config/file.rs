@@ -43,10 +43,11 @@ impl ConfigFile {
         }
         let policy = root.get("policy").map(serde_path_to_error::deserialize).transpose();
         let policy = policy.map_err(|error| ConfigError::shape(path, format!("in `policy`: {error}")))?;
+        let is_setting = |key: &String| matches!(key.as_str(), "policy" | "configVersion" | "$schema");
         let (host, listed) = match Host::detect(path, &root) {
             Some((host, listed)) if listed.is_object() || listed.is_null() => (host, listed),
             Some(_) => return Err(ConfigError::shape(path, "the servers must be an object, with a member for each")),
-            None if root.is_null() || root.as_object().is_some_and(|root| root.keys().all(|key| key == "policy")) => {
+            None if root.is_null() || root.as_object().is_some_and(|root| root.keys().all(is_setting)) => {
                 (Host::Common, &Value::Null)
             }
             None => return Err(ConfigError::NoServers { path: path.into() }),

@@ -1,6 +1,6 @@
 //! Keeps configured credentials out of errors and logs.
 
-use std::{cmp::Reverse, fmt, path::Path};
+use std::{cmp::Reverse, collections::BTreeSet, fmt, path::Path};
 
 use serde_json::Value;
 use url::Url;
@@ -9,32 +9,38 @@ const TELLTALES: [&str; 8] = ["auth", "cookie", "credential", "key", "pass", "pw
 
 /// The values of one server's config that must not be shown.
 #[derive(Clone, Default, PartialEq)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(
+    /// The longest first, since one may hold another.
+    BTreeSet<(Reverse<usize>, String)>,
+);
 
 impl Secrets {
     /// `text` with each secret replaced by `***`.
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "***"))
+        self.0.iter().fold(text.into(), |text, (_, secret)| text.replace(secret, "***"))
     }
 
-    /// Keeps a setting's value unless it is a path, or too short to be a credential under an innocent name.
+    /// Keeps a setting's value, and the token or the URL's credentials within it.
     pub(crate) fn note(&mut self, name: &str, value: &str) {
-        let shortest = if is_telltale(name) { 4 } else { 8 };
-        let is_path = || Path::new(value).has_root() && (!is_telltale(name) || Path::new(value).exists());
-        if value.len() >= shortest && !is_path() {
-            self.0.push(value.into());
-            // A secret that holds another must be masked first.
-            self.0.sort_by_key(|secret| Reverse(secret.len()));
-        }
+        self.keep(name, value);
         if let Some((_, token)) = value.split_once(' ').filter(|(scheme, _)| matches!(*scheme, "Bearer" | "Basic")) {
-            self.note("token", token);
+            self.keep("token", token);
         }
         self.note_url(value);
     }
 
+    /// Keeps a value unless it is a path, or too short to be a credential under an innocent name.
+    fn keep(&mut self, name: &str, value: &str) {
+        let shortest = if is_telltale(name) { 4 } else { 8 };
+        let is_path = || Path::new(value).has_root() && (!is_telltale(name) || Path::new(value).exists());
+        if value.len() >= shortest && !is_path() {
+            self.0.insert((Reverse(value.len()), value.into()));
+        }
+    }
+
     /// Adds the secrets of `other`.
     pub fn extend(&mut self, other: &Self) {
-        other.0.iter().for_each(|secret| self.note("secret", secret));
+        self.0.extend(other.0.iter().cloned());
     }
 
     /// Keeps the members, at any depth, that are named as secrets.
@@ -50,9 +56,9 @@ impl Secrets {
     /// Keeps the password and the query's values.
     pub(crate) fn note_url(&mut self, url: &str) {
         let Ok(url) = Url::parse(url) else { return };
-        self.note("password", url.password().unwrap_or_default());
+        self.keep("password", url.password().unwrap_or_default());
         let written = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-        written.for_each(|(name, value)| self.note(name, value));
+        written.for_each(|(name, value)| self.keep(name, value));
     }
 
     /// Keeps what follows a flag such as `--api-key`, and what URLs among the arguments hold.

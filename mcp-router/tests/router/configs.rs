@@ -205,3 +205,35 @@ fn a_later_format_is_refused() {
     assert!(load("mcp.json", r#"{"configVersion": 1, "mcpServers": {}}"#).is_ok());
     assert!(load("mcp.json", r#"{"configVersion": 2, "mcpServers": {}}"#).is_err_and(|why| why.contains("is 2")));
 }
+
+#[test]
+fn a_policy_may_stand_alone_beside_the_version() {
+    let config = load("mcp.json", r#"{"configVersion": 1, "policy": {"readOnly": true}}"#).unwrap();
+    assert_eq!((config.servers.len(), config.policies.len()), (0, 1));
+}
+
+#[test]
+fn a_secret_is_masked_however_deep_its_value_nests() {
+    for value in ["Bearer ".repeat(100_000), "a:?b=".repeat(100_000)] {
+        let file = json!({ "mcpServers": { "s": { "command": "x", "env": { "KEY": value } } } });
+        assert_eq!(load("mcp.json", &file.to_string()).unwrap().servers[0].secrets.mask(&value), "***");
+    }
+}
+
+#[test]
+fn zeds_default_profile_chooses_the_tools() {
+    let servers = json!({ "git": { "tools": { "log": true, "push": false } } });
+    let profiles = json!({
+        "write": { "enable_all_context_servers": true, "context_servers": servers },
+        "ask": { "enable_all_context_servers": false, "context_servers": servers },
+        "minimal": { "enable_all_context_servers": false },
+    });
+    for (chosen, expected) in
+        [(None, [true, false, true]), (Some("ask"), [true, false, false]), (Some("minimal"), [false; 3])]
+    {
+        let agent = json!({ "default_profile": chosen, "profiles": profiles });
+        let file = json!({ "context_servers": { "git": { "command": "git" } }, "agent": agent });
+        let filter = &load("settings.json", &file.to_string()).unwrap().servers[0].filter;
+        assert_eq!(["log", "push", "other"].map(|tool| filter.admits(tool)), expected, "{chosen:?}");
+    }
+}
