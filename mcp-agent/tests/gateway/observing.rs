@@ -80,3 +80,28 @@ async fn metrics_count_calls_by_tool_and_outcome() {
         assert!(page.lines().any(|found| found == line), "{line} is not in\n{page}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn calls_are_refused_while_the_audit_log_cannot_be_written_and_no_line_is_lost() {
+    use std::io::{BufRead, BufReader};
+
+    // A named pipe takes writes only while it has a reader.
+    let home = Home::with(config_of("s", &host(everything()).await));
+    let path = home.path("audit");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
+    let open = || BufReader::new(std::fs::File::options().read(true).write(true).open(&path).unwrap());
+    let reader = open();
+    let gateway = home.serve(&["--audit-log", "audit"]).await;
+    let client = gateway.client().await;
+    drop(reader);
+
+    text(&client, "s__read").await;
+    assert!(refusal(&client, "s__write").await.message.contains("audit log"));
+    assert!(!tools(&client).await.is_empty());
+
+    let reader = open();
+    text(&client, "s__write").await;
+    let name = |line: String| serde_json::from_str::<Value>(&line).unwrap()["name"].take();
+    assert_eq!(reader.lines().take(2).map(Result::unwrap).map(name).collect::<Vec<_>>(), ["s__read", "s__write"]);
+}

@@ -4,13 +4,14 @@ use std::{
     fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::Mutex,
 };
 
 use mcp_protocol::{
-    Raw,
+    ErrorObject, Raw, Request,
     method::{self, Complete, ReadResource},
 };
+use mcp_rpc::lock;
 use serde::Serialize;
 
 use super::{Call, Observer, Outcome};
@@ -20,12 +21,15 @@ const FORMAT: u32 = 1;
 
 /// Appends a line of JSON to a file for each call, before its caller gets the answer. Lists and completions are left
 /// out, and so are results and error messages, which may quote the arguments.
+///
+/// A line that cannot be written is kept, and calls are refused until it has been.
 #[derive(Debug)]
 pub struct AuditLog {
     path: PathBuf,
     file: File,
     with_arguments: bool,
-    failing: AtomicBool,
+    /// At most the lines of the calls that were running when a write failed.
+    unwritten: Mutex<Vec<u8>>,
 }
 
 #[derive(Serialize)]
@@ -51,7 +55,7 @@ impl AuditLog {
     /// Opens a file for appending, which other processes may do too. A new one is private to the user.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         let file = open_private(path.as_ref(), File::options().create(true).append(true))?;
-        Ok(Self { path: path.as_ref().into(), file, with_arguments: false, failing: AtomicBool::new(false) })
+        Ok(Self { path: path.as_ref().into(), file, with_arguments: false, unwritten: Mutex::default() })
     }
 
     /// Whether the lines hold the calls' arguments, with any secrets in them.
@@ -60,7 +64,7 @@ impl AuditLog {
         Self { with_arguments, ..self }
     }
 
-    fn write(&self, call: &Call) -> io::Result<()> {
+    fn line(&self, call: &Call) -> serde_json::Result<Vec<u8>> {
         let mut line = serde_json::to_vec(&Line {
             version: FORMAT,
             time: humantime::format_rfc3339_millis(call.started).to_string(),
@@ -76,19 +80,49 @@ impl AuditLog {
         // Arguments may be pretty-printed. In valid JSON a line break can only be space between tokens.
         line.retain(|byte| !b"\r\n".contains(byte));
         line.push(b'\n');
-        (&self.file).write_all(&line)
+        Ok(line)
+    }
+
+    /// Leaves in `lines` what was not written, so that a line that a full disk has cut is completed later.
+    fn flush(&self, lines: &mut Vec<u8>) -> io::Result<()> {
+        while !lines.is_empty() {
+            match (&self.file).write(lines)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => drop(lines.drain(..written)),
+            }
+        }
+        Ok(())
     }
 }
 
 impl Observer for AuditLog {
+    fn admit(&self, request: &Request) -> Result<(), ErrorObject> {
+        if !is_audited(request) {
+            return Ok(());
+        }
+        self.flush(&mut lock(&self.unwritten)).map_err(|error| {
+            ErrorObject::internal(format!("The call was not run: the audit log cannot be written: {error}"))
+        })
+    }
+
     fn ended(&self, call: &Call) {
-        let is_list = method::is_cacheable(call.method()) && !call.request.is::<ReadResource>();
-        if is_list || call.request.is::<Complete>() {
+        if !is_audited(&call.request) {
             return;
         }
-        let written = self.write(call);
-        if let (false, Err(error)) = (self.failing.swap(written.is_err(), Relaxed), written) {
-            tracing::error!("calls are missing from the audit log {}: {error}", self.path.display());
+        let line = self.line(call).map_err(io::Error::from);
+        let mut unwritten = lock(&self.unwritten);
+        let was_well = unwritten.is_empty();
+        let written = line.and_then(|line| {
+            unwritten.extend(line);
+            self.flush(&mut unwritten)
+        });
+        if was_well && let Err(error) = written {
+            tracing::error!("calls are refused until the audit log {} can be written: {error}", self.path.display());
         }
     }
+}
+
+fn is_audited(request: &Request) -> bool {
+    let is_list = method::is_cacheable(&request.method) && !request.is::<ReadResource>();
+    !is_list && !request.is::<Complete>()
 }

@@ -15,6 +15,11 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// Is told of calls. It runs on the caller's task, and so must be quick.
 pub trait Observer: Send + Sync + 'static {
+    /// A call is about to begin. An error refuses it, and no observer hears more of it.
+    fn admit(&self, _request: &Request) -> Result<(), ErrorObject> {
+        Ok(())
+    }
+
     /// A call begins. [`ended`](Self::ended) always follows.
     fn started(&self) {}
 
@@ -120,6 +125,7 @@ impl<S: Service> Observed<S> {
     }
 
     async fn observe(&self, request: Request, cx: Context, span: Span) -> Result<Response, Error> {
+        self.observers.iter().try_for_each(|observer| observer.admit(&request))?;
         self.observers.iter().for_each(|observer| observer.started());
         let call = Call {
             request: request.clone(),
