@@ -20,7 +20,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     prefix: "anthropic",
     key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     url_variable: "ANTHROPIC_BASE_URL",
-    default_url: Some("https://api.anthropic.com"),
+    official_url: "https://api.anthropic.com",
     path: "/v1/messages",
     header_variables: &[],
     capacity: Capacity { context_tokens: 200_000, max_tools: usize::MAX, small: false },

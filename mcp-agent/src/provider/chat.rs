@@ -21,7 +21,6 @@ use crate::{
 
 pub(super) static ADAPTER: Adapter = Adapter {
     prefix: "compatible",
-    default_url: None,
     path: "/chat/completions",
     capacity: Capacity { context_tokens: 128_000, max_tools: 128, small: false },
     dialect: Dialect::Inlined,

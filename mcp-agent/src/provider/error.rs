@@ -18,16 +18,6 @@ pub enum ProviderError {
     /// The base URL is not one.
     #[error("the base URL must be a URL that starts with http:// or https://")]
     BaseUrl,
-    /// The key in the environment may be for another provider, and would travel in the clear.
-    #[error(
-        "{key} is not sent unencrypted to another machine: unset it, use https, or put the URL in {url} if the key is meant for it"
-    )]
-    Unencrypted {
-        /// The key's variable.
-        key: &'static str,
-        /// The base URL's variable.
-        url: &'static str,
-    },
     /// The server has counted too few tokens to have read all of the prompt, as Ollama does past its context.
     #[error(
         "the server read only {0} tokens and dropped the rest of the prompt: give it a larger context, and name that size with --context-tokens"

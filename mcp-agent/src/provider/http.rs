@@ -82,6 +82,10 @@ impl Provider {
             _ => !out_of_credit && (matches!(status.as_u16(), 408 | 409 | 429) || status.is_server_error()),
         };
         let advice = match (status, too_long) {
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) if !self.headers.contains_key(AUTHORIZATION) => {
+                let (key, url) = (self.adapter.key_variables[0], self.adapter.url_variable);
+                format!("; no key was sent: put this server's key in {key}, and its URL in {url}")
+            }
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 format!("; check the key in {}", self.adapter.key_variables[0])
             }

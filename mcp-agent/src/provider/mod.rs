@@ -46,11 +46,7 @@ impl Api {
 
     /// Whether the environment holds a key for it.
     pub fn has_key(self) -> bool {
-        self.key().is_some()
-    }
-
-    fn key(self) -> Option<String> {
-        self.adapter().key_variables.iter().find_map(|name| variable(name))
+        self.adapter().key_variables.iter().any(|name| variable(name).is_some())
     }
 }
 
@@ -60,7 +56,8 @@ struct Adapter {
     prefix: &'static str,
     key_variables: &'static [&'static str],
     url_variable: &'static str,
-    default_url: Option<&'static str>,
+    /// Where the key is for, unless `url_variable` is set.
+    official_url: &'static str,
     path: &'static str,
     /// Headers, each with the variable that fills it.
     header_variables: &'static [(&'static str, &'static str)],
@@ -120,24 +117,33 @@ impl Provider {
         Ok(Self { adapter, name, id: id.into(), url, headers, http, capacity: adapter.capacity })
     }
 
-    /// The model `id`, with the key and base URL of the provider's usual variables. `base_url` overrides the latter.
+    /// The model `id`, with the key and base URL of the provider's usual variables.
+    ///
+    /// `base_url` overrides the latter. It gets the key only if it is on the same origin, or on this machine.
     pub fn from_env(api: Api, id: &str, base_url: Option<&str>) -> Result<Self, ProviderError> {
-        Self::with_found_key(api, id, base_url, api.key())
+        Self::from_variables(api, id, base_url, variable)
     }
 
-    fn with_found_key(api: Api, id: &str, base_url: Option<&str>, key: Option<String>) -> Result<Self, ProviderError> {
+    fn from_variables(
+        api: Api,
+        id: &str,
+        base_url: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, ProviderError> {
         let adapter = api.adapter();
-        let is_exposed = |url: Url| url.scheme() == "http" && !is_loopback(&url);
-        if key.is_some() && base_url.is_some_and(|url| url.parse().is_ok_and(is_exposed)) {
-            return Err(ProviderError::Unencrypted { key: adapter.key_variables[0], url: adapter.url_variable });
-        }
-        let chosen_url = base_url.map(str::to_owned).or_else(|| variable(adapter.url_variable));
-        let base_url = match (chosen_url.as_deref(), adapter.default_url) {
-            (Some(url), _) => url,
-            (None, Some(url)) if key.is_some() => url,
-            (None, Some(_)) => return Err(ProviderError::NoKey(adapter.key_variables[0])),
-            (None, None) => return Err(ProviderError::NoBaseUrl),
+        let (key, set_url) =
+            (adapter.key_variables.iter().find_map(|name| variable(name)), variable(adapter.url_variable));
+        let home = set_url.as_deref().unwrap_or(adapter.official_url);
+        let base_url = match base_url.or(set_url.as_deref()) {
+            Some(url) => url,
+            None if api == Api::Compatible => return Err(ProviderError::NoBaseUrl),
+            None if key.is_none() => return Err(ProviderError::NoKey(adapter.key_variables[0])),
+            None => home,
         };
+        let is_home = |url: Url| is_loopback(&url) || Url::parse(home).is_ok_and(|home| home.origin() == url.origin());
+        if !Url::parse(base_url).is_ok_and(is_home) {
+            return Self::new(api, id, base_url, None);
+        }
         let mut provider = Self::new(api, id, base_url, key.as_deref())?;
         for &(header, name) in adapter.header_variables {
             if let Some(value) = variable(name) {
@@ -239,14 +245,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_found_key_does_not_leave_the_machine_unencrypted() {
-        // Nothing is sent: the providers are only set up.
-        let refused = |url, key: Option<&str>| {
-            let provider = Provider::with_found_key(Api::Compatible, "m", Some(url), key.map(String::from));
-            matches!(provider, Err(ProviderError::Unencrypted { .. }))
-        };
-        assert!(refused("http://models.invalid", Some("key")));
-        assert!(!refused("http://models.invalid", None));
-        assert!(!refused("https://models.invalid", Some("key")) && !refused("http://localhost", Some("key")));
+    fn a_found_key_goes_only_where_it_is_meant_for() {
+        for (set_url, base_url, gets_key) in [
+            (None, "https://other.invalid/v1", false),
+            (None, "http://api.openai.com/v1", false),
+            (None, "https://api.openai.com/v1", true),
+            (None, "http://localhost:11434/v1", true),
+            (Some("https://other.invalid/v1"), "https://other.invalid/v2", true),
+            (Some("https://other.invalid/v1"), "https://api.openai.com/v1", false),
+        ] {
+            let variable = |name: &str| if name == "OPENAI_BASE_URL" { set_url } else { Some("set") }.map(String::from);
+            // Nothing is sent: the provider is only set up.
+            let provider = Provider::from_variables(Api::Compatible, "m", Some(base_url), variable).unwrap();
+            let sent = ["authorization", "openai-project"].map(|header| provider.headers.contains_key(header));
+            assert_eq!(sent, [gets_key; 2], "{base_url} with {set_url:?}");
+        }
     }
 }

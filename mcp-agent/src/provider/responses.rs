@@ -20,7 +20,7 @@ pub(super) static ADAPTER: Adapter = Adapter {
     prefix: "openai",
     key_variables: &["OPENAI_API_KEY"],
     url_variable: "OPENAI_BASE_URL",
-    default_url: Some("https://api.openai.com/v1"),
+    official_url: "https://api.openai.com/v1",
     path: "/responses",
     header_variables: &[("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")],
     capacity: Capacity { context_tokens: 200_000, max_tools: 128, small: false },
