@@ -1,4 +1,4 @@
-//! Who may use which tool.
+//! Who may use which tools, prompts and resources.
 
 use globset::{Glob, GlobSet};
 use mcp_rpc::Caller;
@@ -6,11 +6,29 @@ use serde::Deserialize;
 
 use crate::{Item, Upstream};
 
+/// What a policy calls all the resources of a server. A rule on URIs could be passed by spelling one another way.
+const RESOURCES: &str = "resources";
+
 /// Decides which tools a caller of a [`Router`](crate::Router) sees and may call. It is asked for each tool of each
 /// list, and for each call, with the definition that the call is routed by.
 pub trait Screen: Send + Sync + 'static {
     /// An error withholds the tool, and tells a caller who tries it why.
     fn admit(&self, server: &Upstream, tool: &Item, caller: &Caller) -> Result<(), String>;
+
+    /// The same for a prompt.
+    fn admit_prompt(&self, _server: &Upstream, _prompt: &Item, _caller: &Caller) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The same for all the resources of a server.
+    fn admit_resources(&self, _server: &Upstream, _caller: &Caller) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether it may treat callers differently, so that they must not share a cached list.
+    fn tells_callers_apart(&self) -> bool {
+        true
+    }
 }
 
 /// The `policy` of one config file. The default allows everything.
@@ -43,28 +61,43 @@ impl Policy {
     pub fn read_only() -> Self {
         Self { read_only: true, ..Self::default() }
     }
+
+    fn rule_for(&self, caller: &Caller) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.applies_to(caller))
+    }
+
+    fn check_names(&self, rule: Option<&Rule>, [listed, qualified, bare]: [&str; 3]) -> Result<(), String> {
+        let names_it = |globs: &Globs| globs.0.is_match(listed) || globs.0.is_match(qualified);
+        // A server chooses its bare names, so they can take a right away but not earn one.
+        let denies = |globs: &Globs| names_it(globs) || globs.0.is_match(bare);
+        if denies(&self.deny) || rule.is_some_and(|rule| denies(&rule.deny)) {
+            return Err("the policy denies it".into());
+        }
+        let allowed = rule.and_then(|rule| rule.allow.as_ref()).or(self.allow.as_ref());
+        if allowed.is_none_or(names_it) { Ok(()) } else { Err("the policy does not allow it".into()) }
+    }
 }
 
 impl Screen for Policy {
     fn admit(&self, server: &Upstream, tool: &Item, caller: &Caller) -> Result<(), String> {
-        let rule = self.rules.iter().find(|rule| rule.applies_to(caller));
-        let names_it = |globs: &Globs| globs.0.is_match(&tool.name) || globs.0.is_match(&tool.qualified);
-        // A server chooses its bare names, so they can take a right away but not earn one.
-        let denies = |globs: &Globs| names_it(globs) || globs.0.is_match(&tool.original);
-        let allowed = rule.and_then(|rule| rule.allow.as_ref()).or(self.allow.as_ref());
-        let read_only = rule.and_then(|rule| rule.read_only).unwrap_or(self.read_only);
-        let refusal = if denies(&self.deny) || rule.is_some_and(|rule| denies(&rule.deny)) {
-            "the policy denies it"
-        } else if !allowed.is_none_or(names_it) {
-            "the policy does not allow it"
-        } else if read_only && !tool.read_only {
-            "the policy is read-only, and the tool is not"
-        } else if read_only && !server.is_trusted() {
-            "the policy is read-only, and the server that calls the tool so is not `trusted`"
-        } else {
-            return Ok(());
-        };
-        Err(refusal.into())
+        let rule = self.rule_for(caller);
+        self.check_names(rule, [&tool.name, &tool.qualified, &tool.original])?;
+        match rule.and_then(|rule| rule.read_only).unwrap_or(self.read_only) {
+            true if !tool.read_only => Err("the policy is read-only, and the tool is not".into()),
+            true if !server.is_trusted() => {
+                Err("the policy is read-only, and the server that calls the tool so is not `trusted`".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn admit_prompt(&self, _: &Upstream, prompt: &Item, caller: &Caller) -> Result<(), String> {
+        self.check_names(self.rule_for(caller), [&prompt.name, &prompt.qualified, &prompt.original])
+    }
+
+    fn admit_resources(&self, server: &Upstream, caller: &Caller) -> Result<(), String> {
+        let (listed, qualified) = (server.names.alias(RESOURCES), format!("{}:{RESOURCES}", server.name()));
+        self.check_names(self.rule_for(caller), [&listed, &qualified, RESOURCES])
     }
 }
 

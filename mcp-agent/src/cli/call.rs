@@ -119,7 +119,9 @@ pub(super) async fn read(WithServers { args, servers }: WithServers<ReadArgs>) -
 }
 
 async fn read_from(args: &ReadArgs, router: &Router) -> Result<(), Failure> {
-    if let Err(Error::Rpc(error)) = router.resource(&args.uri, &Context::default()).await {
+    if let Err(Error::Rpc(error)) = router.resource(&args.uri, &Context::default()).await
+        && error.code != ErrorObject::DENIED
+    {
         return Err(Failure::usage(format!(
             "{}\n`mcp-agent resources` lists them, and --from SERVER chooses the server",
             error.message

@@ -63,8 +63,10 @@ impl ToolSearch {
     async fn forward(&self, call: Call, mut request: Request, cx: Context) -> Result<Response, Error> {
         request.params = request.params.with("name", call.name).with("arguments", call.arguments);
         match self.inner.call(request, cx).await {
-            // Such as an unknown name. Here it is the model's mistake, and hosts show a model only results.
-            Err(Error::Rpc(error)) if error.code == ErrorObject::INVALID_PARAMS => failure(error.message),
+            // An unknown or withheld tool. Here that is the model's mistake, and hosts show a model only results.
+            Err(Error::Rpc(error)) if matches!(error.code, ErrorObject::INVALID_PARAMS | ErrorObject::DENIED) => {
+                failure(error.message)
+            }
             outcome => outcome,
         }
     }

@@ -96,8 +96,8 @@ async fn policy_and_audit_hold_inside_search_mode() {
     let client = gateway.client().await;
     let found = client.call_tool("search_tools", json!({ "query": "reads writes" })).await.unwrap().text();
     assert!(found.contains("s__read") && !found.contains("s__write"), "{found}");
-    let refused = client.call_tool("call_tool", json!({ "name": "s__write" })).await;
-    assert!(format!("{refused:?}").contains("the policy denies it"), "{refused:?}");
+    let refused = client.call_tool("call_tool", json!({ "name": "s__write" })).await.unwrap();
+    assert!(refused.failed() && refused.text().contains("the policy denies it"), "{refused:?}");
     let code = "await tools.s__read({}); return await tools.s__write({})";
     assert!(client.call_tool("run_script", json!({ "code": code })).await.unwrap().failed());
     let log = gateway.home.read("audit.jsonl");

@@ -39,7 +39,8 @@ impl Router {
         let mut events = self.0.common.events.subscribe();
         let (sender, mut updates) = mpsc::channel(MAX_QUEUED_UPDATES);
         let uris = filter.resource_subscriptions.as_deref().unwrap_or_default();
-        let followed = if uris.is_empty() { &[] } else { self.servers() };
+        let followed =
+            self.servers().iter().filter(|server| !uris.is_empty() && self.screen_resources(server, cx).is_ok());
         let follower = |upstream| Follower {
             router: self,
             upstream,
@@ -48,7 +49,7 @@ impl Router {
             updates: sender.clone(),
             ready: CancellationToken::new(),
         };
-        let followers: Vec<_> = followed.iter().map(follower).collect();
+        let followers: Vec<_> = followed.map(follower).collect();
 
         let deliver = async {
             _ = timeout(SUBSCRIBE_WAIT, join_all(followers.iter().map(|follower| follower.ready.cancelled()))).await;

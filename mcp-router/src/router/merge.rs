@@ -29,8 +29,8 @@ impl Router {
             items.extend(listed.filter(|item| self.offers(kind, upstream, item, cx)).map(|item| &item.definition));
         }
         let ttl = parts.iter().map(|part| part.as_ref().map(|table| table.time_to_live())).min().flatten();
-        let public =
-            self.0.screens.is_empty() && parts.iter().all(|part| part.as_ref().is_some_and(|table| table.public));
+        let public = !self.0.screens.iter().any(|screen| screen.tells_callers_apart())
+            && parts.iter().all(|part| part.as_ref().is_some_and(|table| table.public));
         Ok(Response::new()
             .with("resultType", "complete")
             .with(kind.terms().items, Raw::array(items))

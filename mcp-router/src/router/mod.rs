@@ -107,8 +107,12 @@ impl Router {
     }
 
     fn screen(&self, kind: Kind, server: &Upstream, item: &Item, cx: &Context) -> Result<(), String> {
-        let mut screens = self.0.screens.iter().filter(|_| kind == Kind::Tools);
-        screens.try_for_each(|screen| screen.admit(server, item, &cx.caller))
+        self.0.screens.iter().try_for_each(|screen| match kind {
+            Kind::Tools => screen.admit(server, item, &cx.caller),
+            Kind::Prompts => screen.admit_prompt(server, item, &cx.caller),
+            Kind::Resources | Kind::Templates => screen.admit_resources(server, &cx.caller),
+            Kind::Discovery => Ok(()),
+        })
     }
 
     pub(crate) async fn answer(&self, request: Request, cx: Context) -> Result<Response, Error> {

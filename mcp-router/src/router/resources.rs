@@ -21,6 +21,19 @@ impl Router {
     /// The server that lists a URI, has named it in a result, or has a template for it. Failing that, the only one that
     /// has resources.
     pub async fn resource(&self, uri: &str, cx: &Context) -> Result<&Arc<Upstream>, Error> {
+        let owner = self.owner(uri, cx).await?;
+        self.screen_resources(owner, cx)?;
+        Ok(owner)
+    }
+
+    pub(super) fn screen_resources(&self, server: &Upstream, cx: &Context) -> Result<(), ErrorObject> {
+        let verdict = self.0.screens.iter().try_for_each(|screen| screen.admit_resources(server, &cx.caller));
+        let name = server.name();
+        verdict
+            .map_err(|why| ErrorObject::new(ErrorObject::DENIED, format!("`{name}:resources` cannot be read: {why}")))
+    }
+
+    async fn owner(&self, uri: &str, cx: &Context) -> Result<&Arc<Upstream>, Error> {
         if let [only] = self.servers() {
             return Ok(only);
         }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use mcp_client::Client;
-use mcp_protocol::{Object, Raw, Request, Response, SubscriptionFilter};
-use mcp_router::Router;
+use mcp_protocol::{ErrorObject, Object, Raw, Request, Response, SubscriptionFilter};
+use mcp_router::{Config, Router};
 use mcp_rpc::{Caller, Context, Error, Service, async_trait};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -149,4 +149,27 @@ async fn listening_starts_nothing_and_hears_servers_that_start_later() {
     assert_eq!(updates.next().await.unwrap().params.text("uri").unwrap(), "note://a");
     assert!(fleet.record("b/starts").is_empty());
     router.shutdown().await;
+}
+
+#[tokio::test]
+async fn a_policy_covers_prompts_and_resources() {
+    let Some(fleet) = Fleet::of(&["a", "b"]) else { return };
+    for policy in [json!({ "allow": ["a__*"] }), json!({ "deny": ["b:resources", "b__greet"] })] {
+        let config = Config { policies: vec![serde_json::from_value(policy).unwrap()], ..Config::default() };
+        let router = fleet.builder().config(config).build();
+        let client = Client::new(router.clone());
+        let prompts = client.list_prompts().await.unwrap().items;
+        assert_eq!(prompts.iter().map(|prompt| &prompt.name).collect::<Vec<_>>(), ["a__greet"]);
+        assert!(client.list_resources().await.unwrap().items.iter().all(|found| found.uri != "note://b"));
+        assert_eq!(client.list_resource_templates().await.unwrap().items.len(), 1);
+        client.read_resource("note://a").await.unwrap();
+        for refusal in [
+            client.read_resource("note://b").await.unwrap_err(),
+            client.read_resource("page://b/7").await.unwrap_err(),
+            client.get_prompt("b__greet", json!({ "who": "you" })).await.unwrap_err(),
+        ] {
+            assert!(matches!(refusal, Error::Rpc(error) if error.code == ErrorObject::DENIED));
+        }
+        router.shutdown().await;
+    }
 }
