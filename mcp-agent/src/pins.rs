@@ -4,7 +4,10 @@ use std::{
     collections::HashMap,
     io,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use mcp_protocol::Raw;
@@ -16,15 +19,19 @@ use crate::approval::{Approvals, Pin, Standing};
 /// A [`Screen`] that pins each tool's definition when it first sees it, and withholds a tool that has changed since.
 ///
 /// A host approves a gateway's tool by name, so this is what keeps that approval from covering another tool. Clones
-/// share the pins.
-#[derive(Clone, Debug)]
-pub struct Pins(Arc<Inner>);
+/// share the pins. The default keeps them in memory.
+#[derive(Clone, Debug, Default)]
+pub struct Pins {
+    shared: Arc<Shared>,
+    spares_trusted: bool,
+}
 
-#[derive(Debug)]
-struct Inner {
+#[derive(Debug, Default)]
+struct Shared {
     approvals: Approvals,
     /// The latest verdict on each tool, which spares a call the disk.
     verdicts: Mutex<HashMap<String, Verdict>>,
+    warned: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -38,12 +45,19 @@ struct Verdict {
 impl Pins {
     /// Pins that are kept in `folder`. It must not be an agent's folder of approvals, since no user has seen these.
     pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
-        Self(Arc::new(Inner { approvals: Approvals::in_folder(folder), verdicts: Mutex::default() }))
+        let shared = Shared { approvals: Approvals::in_folder(folder), ..Shared::default() };
+        Self { shared: Arc::new(shared), spares_trusted: false }
+    }
+
+    /// Leaves the tools of [trusted](Upstream::is_trusted) servers alone.
+    #[must_use]
+    pub fn except_trusted(self) -> Self {
+        Self { spares_trusted: true, ..self }
     }
 
     /// How a tool differs from its pin, as a unified diff, if it does.
     pub fn change(&self, server: &Upstream, tool: &Item) -> Option<String> {
-        match self.0.approvals.standing(&pin(server, tool)) {
+        match self.shared.approvals.standing(&pin(server, tool)) {
             Standing::Changed(difference) => Some(difference),
             Standing::Approved | Standing::Unknown => None,
         }
@@ -51,14 +65,14 @@ impl Pins {
 
     /// Pins the tool as it is now.
     pub fn approve(&self, server: &Upstream, tool: &Item) -> io::Result<()> {
-        self.0.approvals.remember(pin(server, tool))
+        self.shared.approvals.remember(pin(server, tool))
     }
 
     /// Lets through the withheld tools that have been approved since, and tells whether there were any.
     pub fn refresh(&self) -> bool {
-        let mut verdicts = lock(&self.0.verdicts);
+        let mut verdicts = lock(&self.shared.verdicts);
         let before = verdicts.len();
-        let is_changed = |pin: &Pin| matches!(self.0.approvals.standing(pin), Standing::Changed(_));
+        let is_changed = |pin: &Pin| matches!(self.shared.approvals.standing(pin), Standing::Changed(_));
         verdicts.retain(|_, verdict| verdict.withheld.as_ref().is_none_or(is_changed));
         verdicts.len() < before
     }
@@ -66,10 +80,14 @@ impl Pins {
     /// Gives the tool's pin if the tool must be withheld.
     fn judge(&self, server: &Upstream, tool: &Item) -> Option<Pin> {
         let (now, name) = (pin(server, tool), &tool.name);
-        match self.0.approvals.standing(&now) {
+        match self.shared.approvals.standing(&now) {
             Standing::Approved => {}
             Standing::Unknown => {
-                _ = self.0.approvals.remember(now).inspect_err(|error| tracing::warn!("cannot pin `{name}`: {error}"));
+                if let Err(error) = self.shared.approvals.remember(now)
+                    && !self.shared.warned.swap(true, Relaxed)
+                {
+                    tracing::warn!("pins cannot be saved, so they last until this process ends: {error}");
+                }
             }
             Standing::Changed(difference) => {
                 tracing::warn!("`{name}` has changed, and is withheld until `mcp-agent approve {name}`:\n{difference}");
@@ -82,7 +100,10 @@ impl Pins {
 
 impl Screen for Pins {
     fn admit(&self, server: &Upstream, tool: &Item, _: &Caller) -> Result<(), String> {
-        let (origin, mut verdicts) = (server.origin(), lock(&self.0.verdicts));
+        if self.spares_trusted && server.is_trusted() {
+            return Ok(());
+        }
+        let (origin, mut verdicts) = (server.origin(), lock(&self.shared.verdicts));
         let holds = |verdict: &Verdict| verdict.origin == origin && verdict.definition == tool.definition;
         if !verdicts.get(&tool.name).is_some_and(holds) {
             let withheld = self.judge(server, tool);
@@ -94,6 +115,10 @@ impl Screen for Pins {
             Some(_) => Err("its definition has changed; the user can review that with `mcp-agent approve`".into()),
             None => Ok(()),
         }
+    }
+
+    fn tells_callers_apart(&self) -> bool {
+        false
     }
 }
 

@@ -1,4 +1,4 @@
-//! `approve`: the tools that `serve --pin` withholds.
+//! `approve`: the tools that `serve` withholds.
 
 use futures::future::join_all;
 use mcp_agent::Pins;

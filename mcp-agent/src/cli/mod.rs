@@ -65,7 +65,7 @@ enum Command {
     Doctor(WithServers<doctor::Args>),
     /// Serve all servers as one
     Serve(Box<WithServers<serve::Args>>),
-    /// Show and accept the changes to tools that `serve --pin` withholds
+    /// Show and accept the changes to tools that `serve` withholds
     Approve(WithServers<approve::Args>),
     /// Add a server to your config
     Add(edit::AddArgs),

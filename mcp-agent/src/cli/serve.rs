@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use mcp_agent::{
-    ResultCap,
+    Pins, ResultCap,
     search::{Index, ToolSearch},
 };
 use mcp_router::{
@@ -30,9 +30,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "N")]
     max_result_chars: Option<usize>,
 
-    /// Withhold a tool whose definition has changed since it was first served, until `mcp-agent approve`
-    #[arg(long)]
-    pin: bool,
+    /// Whose tools are withheld, until `mcp-agent approve`, if their definitions change after they were first served
+    #[arg(long, value_enum, value_name = "SERVERS", default_value_t = Pinned::Untrusted)]
+    pin: Pinned,
 
     /// Append a line of JSON to this file for each call
     #[arg(long, value_name = "FILE")]
@@ -58,8 +58,30 @@ enum Mode {
     Search,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Pinned {
+    /// Servers at URLs, unless the config's `trusted` says otherwise
+    Untrusted,
+    /// Every server
+    All,
+    /// No server
+    None,
+}
+
+impl Pinned {
+    fn pins(self) -> Option<Pins> {
+        // A user with no home has pins for as long as the gateway runs.
+        let pins = approve::pins().unwrap_or_default();
+        match self {
+            Self::Untrusted => Some(pins.except_trusted()),
+            Self::All => Some(pins),
+            Self::None => None,
+        }
+    }
+}
+
 pub(super) async fn serve(WithServers { args, servers }: WithServers<Args>) -> Result<(), Failure> {
-    let (loaded, pins) = (Stamps::of(&servers), args.pin.then(approve::pins).transpose()?);
+    let (loaded, pins) = (Stamps::of(&servers), args.pin.pins());
     // A scope is tied to a tool's listed name, so no other name may reach the tool.
     let builder = servers::router(servers.config()?).exact_names();
     let gateway = Reloading::new(pins.iter().cloned().fold(builder, Builder::screen).build());
