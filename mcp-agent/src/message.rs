@@ -20,6 +20,23 @@ impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(vec![Part::Text(text.into())])
     }
+
+    /// The parts of what the user said, or of each result.
+    pub(crate) fn inputs(&self) -> Vec<&[Part]> {
+        match self {
+            Self::User(parts) => vec![parts],
+            Self::Assistant(_) => Vec::new(),
+            Self::Results(results) => results.iter().map(|result| &*result.content).collect(),
+        }
+    }
+
+    /// Its texts, without the calls.
+    pub(crate) fn texts(&self) -> Vec<String> {
+        match self {
+            Self::Assistant(turn) => vec![turn.text.clone()],
+            other => other.inputs().into_iter().map(text_of).collect(),
+        }
+    }
 }
 
 impl From<&str> for Message {

@@ -81,6 +81,7 @@ impl Task<'_> {
         let result =
             ToolResult { call_id: call.id.clone(), content: self.agent.parts_of(&result), is_error: result.failed() };
         self.conversation.record(Record::Result(result.clone()))?;
+        self.save_full_texts(&result.content)?;
         self.events.send(Event::CallFinished { call, result, elapsed });
         Ok(())
     }

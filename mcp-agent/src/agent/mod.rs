@@ -3,6 +3,7 @@
 mod asking;
 mod calls;
 mod compact;
+mod excerpts;
 mod resources;
 mod run;
 mod search;
@@ -166,6 +167,6 @@ impl Agent {
     /// Keeps one result to about a fifth of the context, at four characters a token.
     fn fit_results(self) -> Self {
         let max_chars = self.max_result_chars.min(self.model.capacity().context_tokens / 4 * 3);
-        Self { capped: Arc::new(ResultCap::new(self.service.clone(), max_chars)), ..self }
+        Self { capped: Arc::new(self.capped.resized(max_chars)), ..self }
     }
 }

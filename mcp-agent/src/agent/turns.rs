@@ -24,6 +24,8 @@ impl<'a> Task<'a> {
     }
 
     pub(super) async fn run(mut self, message: Message) -> Result<Outcome, AgentError> {
+        self.restore_full_texts();
+        message.inputs().into_iter().try_for_each(|parts| self.save_full_texts(parts))?;
         self.conversation.push(message)?;
         match self.turns().await? {
             None => Ok(self.outcome),

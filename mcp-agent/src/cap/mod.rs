@@ -3,7 +3,7 @@
 mod reading;
 mod shelf;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use mcp_protocol::{
@@ -17,11 +17,14 @@ use serde_json::json;
 use self::{reading::Reading, shelf::Shelf};
 use crate::{
     content::says_more,
+    id::random_id,
     text::{head, tail},
 };
 
 /// Room for the marks around an excerpt or a page, so that the whole stays within the limit.
 const MARK_CHARS: usize = 300;
+/// What comes before the id in an excerpt's mark.
+const BEFORE_ID: &str = " with id \"";
 
 /// Wraps a service so that no tool result holds more than a number of characters of text.
 ///
@@ -32,7 +35,7 @@ const MARK_CHARS: usize = 300;
 pub struct ResultCap<S> {
     inner: S,
     max_chars: usize,
-    shelf: Mutex<Shelf>,
+    shelf: Arc<Mutex<Shelf>>,
 }
 
 impl ResultCap<()> {
@@ -46,7 +49,23 @@ impl ResultCap<()> {
 impl<S> ResultCap<S> {
     /// Caps the results of `inner` at `max_chars` characters, or at 1,000 if that is more.
     pub fn new(inner: S, max_chars: usize) -> Self {
-        Self { inner, max_chars: max_chars.max(1000), shelf: Mutex::default() }
+        Self { inner, max_chars: max_chars.max(1000), shelf: Arc::default() }
+    }
+
+    /// A cap of another size that keeps its texts with this one's.
+    pub(crate) fn resized(&self, max_chars: usize) -> Self
+    where
+        S: Clone,
+    {
+        Self { shelf: self.shelf.clone(), ..Self::new(self.inner.clone(), max_chars) }
+    }
+
+    pub(crate) fn keep(&self, caller: &Caller, id: &str, text: String) {
+        lock(&self.shelf).keep(caller.key(), id, text);
+    }
+
+    pub(crate) fn kept(&self, caller: &Caller, id: &str) -> Option<Arc<String>> {
+        lock(&self.shelf).find(caller.key(), id)
     }
 
     pub(crate) fn max_chars(&self) -> usize {
@@ -90,10 +109,11 @@ impl<S> ResultCap<S> {
         let (last, total) = (room / 5, text.chars().count());
         let (first, omitted) = (room - last, total - room);
         let (start, end) = (head(&text, first).to_owned(), tail(&text, last).to_owned());
-        let id = lock(&self.shelf).keep(caller.key(), text);
+        let id = random_id();
+        self.keep(caller, &id, text);
         format!(
-            "{start}\n[Excerpt: {omitted} of {total} characters are left out here. To read on, call {} with id \
-             \"{id}\" and offset {first}; or give it a search text.]\n{end}",
+            "{start}\n[Excerpt: {omitted} of {total} characters are left out here. To read on, call {}\
+             {BEFORE_ID}{id}\" and offset {first}; or give it a search text.]\n{end}",
             ResultCap::TOOL
         )
     }
@@ -104,7 +124,7 @@ impl<S> ResultCap<S> {
             Ok(reading) => reading,
             Err(error) => return CallToolResult::error(format!("invalid arguments: {error}")),
         };
-        let Some(text) = lock(&self.shelf).find(caller.key(), &reading.id) else {
+        let Some(text) = self.kept(caller, &reading.id) else {
             return CallToolResult::error("no result with this id is kept: it may have made room for later ones");
         };
         match reading.of(&text, self.max_chars - MARK_CHARS) {
@@ -137,6 +157,12 @@ impl<S: Service> Service for ResultCap<S> {
         }
         Ok(self.cut(self.inner.call(request, cx).await?, &caller))
     }
+}
+
+/// The ids that the excerpts in `text` name.
+pub(crate) fn excerpt_ids(text: &str) -> impl Iterator<Item = &str> {
+    let ids = text.split(BEFORE_ID).skip(1).filter_map(|rest| Some(rest.split_once('"')?.0));
+    ids.filter(|id| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 /// What a model would read of a block, unless that is a picture or a sound.

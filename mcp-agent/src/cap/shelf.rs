@@ -5,8 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use crate::id::random_id;
-
 const MAX_BYTES: usize = 256 << 20;
 
 /// Each caller's texts, within one bound on memory.
@@ -24,15 +22,12 @@ struct Row {
 }
 
 impl Shelf {
-    /// Keeps a text and gives its id.
-    pub(super) fn keep(&mut self, caller: &str, text: String) -> String {
+    pub(super) fn keep(&mut self, caller: &str, id: &str, text: String) {
         while self.bytes + text.capacity() > MAX_BYTES && self.make_room().is_some() {}
-        let id = random_id();
         let row = self.callers.entry(caller.into()).or_default();
         row.bytes += text.capacity();
         self.bytes += text.capacity();
-        row.texts.push_back((id.clone(), Arc::new(text)));
-        id
+        row.texts.push_back((id.into(), Arc::new(text)));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -64,9 +59,10 @@ mod tests {
     #[test]
     fn the_caller_who_holds_the_most_makes_room() {
         let mut shelf = Shelf::default();
-        let modest = shelf.keep("modest", "text".into());
-        let greedy = [(); 3].map(|()| shelf.keep("greedy", String::with_capacity(MAX_BYTES / 5 * 2)));
-        assert_eq!(greedy.map(|id| shelf.find("greedy", &id).is_some()), [false, true, true]);
-        assert!(shelf.find("modest", &modest).is_some());
+        shelf.keep("modest", "m", "text".into());
+        let ids = ["1", "2", "3"];
+        ids.iter().for_each(|id| shelf.keep("greedy", id, String::with_capacity(MAX_BYTES / 5 * 2)));
+        assert_eq!(ids.map(|id| shelf.find("greedy", id).is_some()), [false, true, true]);
+        assert!(shelf.find("modest", "m").is_some());
     }
 }

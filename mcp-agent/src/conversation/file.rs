@@ -49,6 +49,11 @@ impl Log {
         self.file.as_ref().and(self.path.file_stem()?.to_str())
     }
 
+    /// Where the full text of a cut result is.
+    pub(super) fn text_path(&self, id: &str) -> PathBuf {
+        self.path.with_extension("results").join(format!("{id}.txt"))
+    }
+
     pub(super) fn append(&mut self, record: &Record) -> Result<(), ConversationError> {
         let file = match &mut self.file {
             Some(file) => file,

@@ -3,11 +3,12 @@
 mod file;
 mod folder;
 
-use std::{io, path::PathBuf};
+use std::{fs, io, path::PathBuf};
 
+use mcp_router::files::{self, Durability};
 use serde::{Deserialize, Serialize};
 
-use self::file::Log;
+use self::file::{Log, failed};
 pub use self::folder::{Conversations, Saved};
 use crate::{
     message::{Assistant, Message, Part, ToolResult},
@@ -115,6 +116,16 @@ impl Conversation {
         }
         self.apply(record);
         Ok(())
+    }
+
+    /// Saves the full text of a cut result, if the conversation is saved.
+    pub(crate) fn save_text(&self, id: &str, text: &str) -> Result<(), ConversationError> {
+        let Some(path) = self.log.as_ref().map(|log| log.text_path(id)) else { return Ok(()) };
+        files::replace(&path, text.as_bytes(), Durability::Disposable).map_err(failed(&path))
+    }
+
+    pub(crate) fn saved_text(&self, id: &str) -> Option<String> {
+        fs::read_to_string(self.log.as_ref()?.text_path(id)).ok()
     }
 
     fn apply(&mut self, record: Record) {

@@ -21,7 +21,7 @@ use super::{
     weights::Weights,
 };
 use crate::{
-    message::{Assistant, Message, text_of},
+    message::{Assistant, Message},
     model::{Deltas, ModelError, Prompt, Reply, Stop, Usage},
 };
 
@@ -146,20 +146,12 @@ impl Engine {
         // No spelling of more bytes than these fits, so they need not be encoded to be refused.
         let hopeless = limit * self.vocabulary.tok_trie().max_token_len();
         for message in &request.messages {
-            if template.len() > limit || text_len(message) > hopeless {
+            if template.len() > limit || message.texts().iter().map(String::len).sum::<usize>() > hopeless {
                 return Err(overflow());
             }
             template.push(message);
         }
         let prompt = template.finish();
         if prompt.len() > limit { Err(overflow()) } else { Ok((prompt, prefix_len)) }
-    }
-}
-
-fn text_len(message: &Message) -> usize {
-    match message {
-        Message::User(parts) => text_of(parts).len(),
-        Message::Assistant(assistant) => assistant.text.len(),
-        Message::Results(results) => results.iter().map(|result| text_of(&result.content).len()).sum(),
     }
 }

@@ -19,7 +19,7 @@ use reqwest::{
 
 pub use self::error::ProviderError;
 use crate::{
-    message::{Assistant, Message, Part, text_of},
+    message::{Assistant, Message, Part},
     model::{Capacity, Delta, Deltas, Model, ModelError, Prompt, Reply},
     schema::Dialect,
 };
@@ -204,11 +204,7 @@ impl Model for Provider {
 /// No tokenizer packs ten letters or digits into the average token. A count that is smaller than any context says nothing.
 fn was_cut(prompt: Prompt, tokens_read: u64) -> bool {
     let letters = |text: &str| text.bytes().filter(u8::is_ascii_alphanumeric).count();
-    let messages = prompt.messages.iter().map(|message| match message {
-        Message::User(parts) => letters(&text_of(parts)),
-        Message::Assistant(turn) => letters(&turn.text),
-        Message::Results(results) => results.iter().map(|result| letters(&text_of(&result.content))).sum(),
-    });
+    let messages = prompt.messages.iter().flat_map(Message::texts).map(|text| letters(&text));
     let tools = prompt.tools.iter().map(|tool| letters(&tool.description));
     tokens_read >= 1_000 && (letters(prompt.system) + messages.chain(tools).sum::<usize>()) as u64 / 10 > tokens_read
 }

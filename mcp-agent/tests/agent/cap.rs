@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_agent::{Conversation, ResultCap, model::Capacity};
+use mcp_agent::{Conversation, ResultCap, conversation::Conversations, model::Capacity};
 use mcp_client::Client;
 use mcp_protocol::{CallToolResult, Content, Object, Request, Response};
 use mcp_rpc::{Caller, Context, Error, Service, async_trait};
@@ -86,6 +86,29 @@ async fn a_small_model_gets_a_small_excerpt_and_only_then_the_tool() {
     agent_over(model.clone(), server()).run(&mut Conversation::new(), "Go").await.unwrap();
     assert!((5000..6100).contains(&model.seen(1).results()[0].1.chars().count()));
     assert_eq!([0, 1].map(|turn| model.seen(turn).tool_names().contains(&"read_result")), [false, true]);
+}
+
+#[tokio::test]
+async fn a_cut_result_can_be_read_by_another_model_and_after_resuming() {
+    let folder = tempfile::tempdir().unwrap();
+    let conversations = Conversations::new(folder.path());
+    for is_saved in [false, true] {
+        let mut conversation = if is_saved { conversations.start() } else { Conversation::new() };
+        let first = Script::new([calls(&[("desk__text", "")]), says("Done.")]);
+        let agent = agent_over(first.clone(), server()).max_result_chars(LIMIT);
+        agent.run(&mut conversation, "Go").await.unwrap();
+
+        let arguments = json!({ "id": after(&first.seen(1).results()[0].1, "id \""), "search": "n°1234" }).to_string();
+        let second = Script::new([calls(&[("read_result", &arguments)]), says("Done.")]);
+        let (agent, mut conversation) = if is_saved {
+            drop(conversation);
+            (agent_over(second.clone(), server()), conversations.resume("").unwrap())
+        } else {
+            (agent.with_model(second.clone()), conversation)
+        };
+        agent.run(&mut conversation, "Read on").await.unwrap();
+        assert!(second.seen(1).results()[0].1.contains("Ligne n°1234"), "saved: {is_saved}");
+    }
 }
 
 /// Answers every request with a finished task.
