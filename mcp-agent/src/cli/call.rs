@@ -1,22 +1,16 @@
 //! `call`, `read` and `prompt`.
 
-use std::{
-    fs,
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::{fs, io, path::PathBuf};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use mcp_client::Client;
 use mcp_protocol::{
-    CallToolResult, Content, ErrorObject, GetPromptResult, Method, Object, ProgressParams, Raw, ReadResourceResult,
-    Request, Response, Role,
+    CallToolResult, Content, ErrorObject, GetPromptResult, Method, Object, Raw, ReadResourceResult, Request, Response,
+    Role,
     method::{CallTool, GetPrompt, ReadResource},
 };
 use mcp_router::Router;
-use mcp_rpc::{Context, Error};
+use mcp_rpc::Error;
 
-use super::{Failure, Signals, WithServers, arguments, content::Printer, servers, task, terminal};
+use super::{Failure, Signals, WithServers, arguments, attendant, content::Printer, servers, task, terminal};
 
 #[derive(clap::Args)]
 pub(super) struct Output {
@@ -79,7 +73,7 @@ pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure>
         }
         None => None,
     };
-    let tool = router.tool(&args.tool, &Context::default()).await.map_err(|error| wrong_name(error, router))?;
+    let tool = router.tool(&args.tool, &attendant::context()).await.map_err(|error| wrong_name(error, router))?;
     let arguments = match given {
         Some(arguments) => arguments,
         None => {
@@ -89,9 +83,14 @@ pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure>
     };
     let response = match args.detach {
         true => task::detach(router, &tool, arguments, &args.output).await?,
-        false => {
-            Some(send::<CallTool>(router, Object::new().with("name", &*tool.name).with("arguments", arguments)).await?)
-        }
+        false => Some(
+            send::<CallTool>(
+                router,
+                &tool.server,
+                Object::new().with("name", &*tool.name).with("arguments", arguments),
+            )
+            .await?,
+        ),
     };
     response.map_or(Ok(()), |response| show(&response, &tool.name, &args.output))
 }
@@ -119,15 +118,14 @@ pub(super) async fn read(WithServers { args, servers }: WithServers<ReadArgs>) -
 }
 
 async fn read_from(args: &ReadArgs, router: &Router) -> Result<(), Failure> {
-    if let Err(Error::Rpc(error)) = router.resource(&args.uri, &Context::default()).await
-        && error.code != ErrorObject::DENIED
-    {
-        return Err(Failure::usage(format!(
+    let server = router.resource(&args.uri, &attendant::context()).await.map_err(|error| match error {
+        Error::Rpc(error) if error.code != ErrorObject::DENIED => Failure::usage(format!(
             "{}\n`mcp-agent resources` lists them, and --from SERVER chooses the server",
             error.message
-        )));
-    }
-    let response = send::<ReadResource>(router, Object::new().with("uri", &*args.uri)).await?;
+        )),
+        other => other.into(),
+    })?;
+    let response = send::<ReadResource>(router, server.name(), Object::new().with("uri", &*args.uri)).await?;
     if args.output.json {
         return Ok(terminal::print_json(&response)?);
     }
@@ -140,9 +138,13 @@ pub(super) async fn prompt(args: PromptArgs, router: &Router) -> Result<(), Fail
     for (key, value) in arguments::split(&args.pairs)? {
         arguments.insert_owned(key, value.into());
     }
-    let prompt = router.prompt(&args.name, &Context::default()).await.map_err(|error| wrong_name(error, router))?;
-    let response =
-        send::<GetPrompt>(router, Object::new().with("name", &*prompt.name).with("arguments", arguments)).await?;
+    let prompt = router.prompt(&args.name, &attendant::context()).await.map_err(|error| wrong_name(error, router))?;
+    let response = send::<GetPrompt>(
+        router,
+        &prompt.server,
+        Object::new().with("name", &*prompt.name).with("arguments", arguments),
+    )
+    .await?;
     if args.output.json {
         return Ok(terminal::print_json(&response)?);
     }
@@ -169,32 +171,8 @@ fn print_result(result: &CallToolResult, printer: &Printer) -> Result<(), Failur
     }
 }
 
-async fn send<M: Method>(router: &Router, params: Object) -> Result<Response, Error> {
-    with_progress(Client::new(router.clone()), async |client| client.send(Request::new(M::NAME, params)).await).await
-}
-
-/// Shows the progress of the client's work on a terminal.
-pub(super) async fn with_progress<T>(client: Client, work: impl AsyncFnOnce(Client) -> T) -> T {
-    if !io::stderr().is_terminal() {
-        return work(client).await;
-    }
-    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
-    let shown = bar.clone();
-    let outcome = work(client.with_progress(move |progress| show_progress(&shown, &progress))).await;
-    bar.finish_and_clear();
-    outcome
-}
-
-fn show_progress(bar: &ProgressBar, progress: &ProgressParams) {
-    const STEPS: f64 = 1000.0;
-    let template = if progress.total.is_some() { "{bar:30} {percent:>3}% {wide_msg}" } else { "{spinner} {wide_msg}" };
-    bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
-    if let Some(total) = progress.total {
-        bar.set_length(STEPS as u64);
-        bar.set_position((progress.progress / total * STEPS) as u64);
-    }
-    bar.set_message(terminal::one_line(progress.message.as_deref().unwrap_or_default()));
-    bar.tick();
+async fn send<M: Method>(router: &Router, server: &str, params: Object) -> Result<Response, Error> {
+    attendant::attend(router.clone(), server, async |client| client.send(Request::new(M::NAME, params)).await).await
 }
 
 fn json_arguments(source: &str) -> Result<Raw, Failure> {

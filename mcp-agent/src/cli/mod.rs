@@ -3,13 +3,16 @@
 mod agent;
 mod approve;
 mod arguments;
+mod attendant;
 mod bundled;
 mod call;
 mod chat;
 mod content;
+mod dialog;
 mod doctor;
 mod edit;
 mod failure;
+mod form;
 mod list;
 mod logging;
 mod login;

@@ -108,3 +108,17 @@ async fn a_signal_at_the_prompt_leaves_the_terminal_usable() {
     terminal.child.wait().await.unwrap();
     assert!(!terminal.is_raw());
 }
+
+#[tokio::test]
+async fn a_call_by_hand_puts_the_servers_question_too() {
+    let Some(home) = Home::new([]).await else { return };
+    let mut terminal = Terminal::start(&home, &["call", "ask", &home.desk()]);
+    for (shown, keys) in
+        [("The server desk asks:", "y\r"), ("age (integer):", "36\r"), ("2. milk", "\r"), ("Send?", "y\r")]
+    {
+        terminal.expect(shown).await;
+        terminal.press(keys);
+    }
+    terminal.expect(r#""content": {"age": 36}"#).await;
+    assert!(terminal.child.wait().await.unwrap().success());
+}

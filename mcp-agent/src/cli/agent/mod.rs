@@ -1,7 +1,5 @@
 //! What `run` and `chat` share: their flags, and the agent and the conversation that those describe.
 
-mod dialog;
-mod form;
 mod markdown;
 mod model;
 mod screen;
@@ -18,7 +16,6 @@ use mcp_agent::{
 use mcp_router::{Folders, Router};
 
 pub(super) use self::{
-    dialog::ask,
     model::ModelArgs,
     screen::{Answer, preview},
     ui::Ui,

@@ -11,11 +11,11 @@ use mcp_agent::{
 use mcp_protocol::ElicitResult;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{
+use super::screen::{Answer, Screen};
+use crate::cli::{
     dialog, form,
-    screen::{Answer, Screen},
+    terminal::{is_interactive, note},
 };
-use crate::cli::terminal::{is_interactive, note};
 
 pub(in crate::cli) struct Ui {
     screen: Screen,
@@ -96,7 +96,9 @@ impl Ui {
             match cue {
                 Cue::Event(event) => self.screen.show(event)?,
                 Cue::Approval(approval, reply) => self.put(dialog::approve(&approval), reply).await?,
-                Cue::Question(question, reply) => self.put(form::fill(&question), reply).await?,
+                Cue::Question(question, reply) => {
+                    self.put(form::fill(&question.server, &question.params), reply).await?
+                }
             }
         }
         Ok(())

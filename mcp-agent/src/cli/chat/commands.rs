@@ -8,7 +8,7 @@ use mcp_protocol::Prompt;
 use super::Chat;
 use crate::cli::{
     Failure,
-    agent::ask,
+    dialog::ask,
     list::synopsis,
     terminal::{is_interactive, print, print_table, warn},
 };

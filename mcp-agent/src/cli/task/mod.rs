@@ -11,6 +11,7 @@ pub(super) use self::keeper::{is_keeper, keep};
 use self::notes::Noted;
 use super::{
     Failure, WithServers,
+    attendant::attend,
     call::{self, Output},
     terminal,
 };
@@ -95,7 +96,8 @@ async fn get(Args { id, output }: Args, router: &Router) -> Result<(), Failure> 
 }
 
 async fn wait(Args { id, output }: Args, router: &Router) -> Result<(), Failure> {
-    let result = call::with_progress(client(router), async |client| client.task(id).wait().await).await?;
+    let server = id.split_once(':').map_or("of this task", |(server, _)| server);
+    let result = attend(Noted(router.clone()), server, async |client| client.task(&*id).wait().await).await?;
     call::show(&Object::encode(&result)?, "task", &output)
 }
 

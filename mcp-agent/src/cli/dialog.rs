@@ -9,10 +9,10 @@ use mcp_agent::{
 };
 use mcp_protocol::{CreateMessageParams, Object, Raw};
 
-use crate::cli::terminal::safe;
+use super::terminal::safe;
 
 /// Shows a prompt and reads the answer; `None` at the end of input.
-pub(in crate::cli) async fn ask(prompt: &str) -> Option<String> {
+pub(super) async fn ask(prompt: &str) -> Option<String> {
     _ = write!(stderr(), "{} ", style(safe(prompt)).for_stderr().bold());
     match read_line().await {
         Ok(line) if !line.is_empty() => Some(line.trim().into()),

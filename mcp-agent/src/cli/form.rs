@@ -1,20 +1,21 @@
 //! A server's question, as a form to fill in or a page to visit.
 
-use mcp_agent::Question;
 use mcp_protocol::{ElicitAction, ElicitParams, ElicitResult, Extra, FormField};
 use reqwest::Url;
 use serde_json::{Number, Value};
 
-use super::dialog::{ask, heading, quote};
-use crate::cli::terminal::note;
+use super::{
+    dialog::{ask, heading, quote},
+    terminal::note,
+};
 
 /// The end of input cancels.
-pub(super) async fn fill(question: &Question) -> ElicitResult {
-    heading(&format!("The server {} asks:", question.server));
-    quote(&question.params.message);
-    let answer = match &question.params.url {
+pub(super) async fn fill(server: &str, params: &ElicitParams) -> ElicitResult {
+    heading(&format!("The server {server} asks:"));
+    quote(&params.message);
+    let answer = match &params.url {
         Some(url) => visit(url).await,
-        None => form(&question.params).await,
+        None => form(params).await,
     };
     answer.unwrap_or_default()
 }
