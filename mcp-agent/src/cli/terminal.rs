@@ -26,18 +26,13 @@ pub(super) fn hide(secrets: &Secrets) {
 
 /// `text` with each character that a terminal would act on made visible. Line ends and tabs are kept.
 pub(super) fn safe(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let visible = |(index, character): (usize, char)| match character {
-        '\r' if text[index..].starts_with("\r\n") => character,
-        '\0'..' ' if is_active(character) => {
-            char::from_u32(0x2400 + u32::from(character)).unwrap_or(char::REPLACEMENT_CHARACTER)
-        }
-        _ if is_active(character) => char::REPLACEMENT_CHARACTER,
-        _ => character,
-    };
-    text.char_indices().map(visible).collect()
+    replace_active(text, |character, rest, out| {
+        out.push(match character {
+            '\r' if rest.starts_with('\n') => character,
+            '\0'..' ' => char::from_u32(0x2400 + u32::from(character)).unwrap_or(char::REPLACEMENT_CHARACTER),
+            _ => char::REPLACEMENT_CHARACTER,
+        });
+    })
 }
 
 /// Writes to stdout, and ends the line unless the text does.
@@ -48,15 +43,14 @@ pub(super) fn print(text: &str) -> io::Result<()> {
 
 /// Writes one line of JSON to stdout. What a terminal would act on is escaped, so the value is exact.
 pub(super) fn print_json(value: &impl Serialize) -> io::Result<()> {
-    let mut line = String::new();
-    for character in serde_json::to_string(value)?.chars() {
-        match character {
-            // In valid JSON these can only be space between tokens.
-            '\r' | '\n' => {}
-            _ if is_active(character) => line += &format!("\\u{:04x}", u32::from(character)),
-            _ => line.push(character),
+    let json = serde_json::to_string(value)?;
+    let line = replace_active(&json, |character, _, out| {
+        // In valid JSON a line break can only be space between tokens.
+        if character != '\r' {
+            *out += &format!("\\u{:04x}", u32::from(character));
         }
-    }
+    });
+    let line = if line.contains('\n') { line.replace('\n', "").into() } else { line };
     writeln!(io::stdout(), "{line}")
 }
 
@@ -100,7 +94,43 @@ fn shown(message: impl Display) -> String {
     safe(lock(&SECRETS).mask(&message.to_string()).trim_end()).into_owned()
 }
 
+/// Has `put` write each active character, given the text after it.
+fn replace_active(text: &str, put: impl Fn(char, &str, &mut String)) -> Cow<'_, str> {
+    const BLOCK: usize = 64;
+    // The first bytes of active characters. With no branch in it, a whole block is tested at once.
+    let is_suspect =
+        |byte: u8| (byte < b' ') & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xc2) | (byte == 0xe2);
+    let (mut out, mut copied) = (String::new(), 0);
+    for (number, block) in text.as_bytes().chunks(BLOCK).enumerate() {
+        if !block.iter().fold(false, |any, &byte| any | is_suspect(byte)) {
+            continue;
+        }
+        for (at, _) in (number * BLOCK..).zip(block).filter(|(_, byte)| is_suspect(**byte)) {
+            if let Some(character) = text[at..].chars().next().filter(|&character| is_active(character)) {
+                out += &text[copied..at];
+                copied = at + character.len_utf8();
+                put(character, &text[copied..], &mut out);
+            }
+        }
+    }
+    if copied == 0 { text.into() } else { (out + &text[copied..]).into() }
+}
+
 /// Control characters, and the two that make text read in another order than it is stored.
 fn is_active(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t')) || matches!(character, '\u{202d}' | '\u{202e}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_the_active_characters_are_replaced_wherever_they_stand() {
+        for character in '\0'..'\u{2100}' {
+            let text = format!("{}{character}é", "x".repeat(61 + character as usize % 4));
+            assert_eq!(safe(&text) != text, is_active(character), "{character:?}");
+        }
+        assert_eq!(safe("a\r\nb\rc\x1b\u{9b}\u{202e}—"), "a\r\nb␍c␛��—");
+    }
 }

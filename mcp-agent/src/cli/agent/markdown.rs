@@ -67,9 +67,11 @@ impl Markdown {
 
     /// The unfinished line's whole words, unless a mark among them may yet turn out to be markup.
     fn settled_words(&mut self) -> String {
-        let waits = self.fence.is_some() || !self.rows.is_empty() || self.line.len() > MAX_LIVE_BYTES;
+        if self.fence.is_some() || !self.rows.is_empty() || self.line.len() > MAX_LIVE_BYTES {
+            return String::new();
+        }
         let words = self.line.rfind([' ', '，', '。']).map_or("", |end| &self.line[..end]).trim_end();
-        if waits || !words.contains(char::is_alphabetic) || words.trim_start().starts_with(['|', '`', '~']) {
+        if !words.contains(char::is_alphabetic) || words.trim_start().starts_with(['|', '`', '~']) {
             return String::new();
         }
         let spans = spans(words);
