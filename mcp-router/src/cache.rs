@@ -6,8 +6,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use mcp_protocol::Raw;
 use mcp_rpc::Caller;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
     ServerConfig,
@@ -20,7 +21,7 @@ const FORMAT: u32 = 1;
 /// A server that is listed but never called would otherwise never be asked again.
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Stored<T> {
     version: u32,
     value: T,
@@ -40,14 +41,14 @@ impl Cache {
         (stored.version == FORMAT && !is_expired(&path)).then_some(stored.value)
     }
 
-    pub(crate) fn store(&self, name: &str, caller: &Caller, value: impl Serialize) {
+    pub(crate) fn store(&self, name: &str, caller: &Caller, value: &Raw) {
         if let Err(error) = self.write(&self.path(name, caller), value) {
             tracing::debug!("cannot write to {}: {error}", self.0.display());
         }
     }
 
-    fn write(&self, path: &Path, value: impl Serialize) -> io::Result<()> {
-        let content = serde_json::to_vec(&Stored { version: FORMAT, value })?;
+    fn write(&self, path: &Path, value: &Raw) -> io::Result<()> {
+        let content = format!(r#"{{"version":{FORMAT},"value":{value}}}"#).into_bytes();
         if fs::read(path).is_ok_and(|old| old == content) {
             return fs::File::options().write(true).open(path)?.set_modified(SystemTime::now());
         }

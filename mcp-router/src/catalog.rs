@@ -114,13 +114,15 @@ impl Catalog {
                 catalog.warnings.push(format!("the {noun} `{original}` is left out: {flaw}"));
                 continue;
             }
-            drop_nulls(&mut definition);
+            // Many servers write an absent field as null, over which a strict client refuses the whole list.
+            definition.retain(|_, value| !value.is_null());
+            let hints = mended_hints(&mut definition);
             catalog.by_name.insert(name.clone(), catalog.items.len());
             catalog.items.push(Item {
                 name,
                 original_json: original.as_str().into(),
                 qualified: format!("{}:{original}", names.server()),
-                read_only: is_read_only(&definition),
+                read_only: hints.get("readOnlyHint").is_some_and(|hint| hint.as_str() == "true"),
                 original,
                 definition: definition.into(),
             });
@@ -158,11 +160,6 @@ impl Catalog {
     }
 }
 
-fn is_read_only(tool: &Object) -> bool {
-    tool.object("annotations")
-        .is_some_and(|hints| hints.get("readOnlyHint").is_some_and(|hint| hint.as_str() == "true"))
-}
-
 /// Supplies a schema or a `type` that the server left out, and tells whether the schema is then one for an object.
 fn mend_input_schema(tool: &mut Object) -> bool {
     let Ok(schema) = tool.get("inputSchema").map_or(Ok(Object::new()), Object::split) else { return false };
@@ -174,13 +171,12 @@ fn mend_input_schema(tool: &mut Object) -> bool {
     true
 }
 
-/// Many servers write an absent field as null, over which a strict client refuses the whole list.
-fn drop_nulls(definition: &mut Object) {
-    definition.retain(|_, value| !value.is_null());
-    if let Some(mut hints) =
-        definition.object("annotations").filter(|hints| hints.iter().any(|(_, hint)| hint.is_null()))
-    {
+/// The annotations, from which nulls are dropped as from the definition itself.
+fn mended_hints(definition: &mut Object) -> Object {
+    let mut hints = definition.object("annotations").unwrap_or_default();
+    if hints.iter().any(|(_, hint)| hint.is_null()) {
         hints.retain(|_, hint| !hint.is_null());
-        definition.insert("annotations", hints);
+        definition.insert("annotations", &hints);
     }
+    hints
 }

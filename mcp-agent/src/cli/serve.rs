@@ -1,6 +1,6 @@
 //! `serve`: all servers as one.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use mcp_agent::{
     Pins, ResultCap,
@@ -18,6 +18,9 @@ use super::{
     reload::{self, Stamps},
     servers, terminal,
 };
+
+/// A model searches several times in a row, and each search would otherwise have every server list its tools.
+const SEARCH_LIST_REUSE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[group(id = "gateway")]
@@ -84,6 +87,7 @@ pub(super) async fn serve(WithServers { args, servers }: WithServers<Args>) -> R
     let (loaded, pins) = (Stamps::of(&servers), args.pin.pins());
     // A scope is tied to a tool's listed name, so no other name may reach the tool.
     let builder = servers::router(servers.config()?).exact_names();
+    let builder = if let Mode::Search = args.mode { builder.list_reuse(SEARCH_LIST_REUSE) } else { builder };
     let gateway = Reloading::new(pins.iter().cloned().fold(builder, Builder::screen).build());
     gateway.current().check_ancestry().map_err(|cycle| {
         Failure::usage(format_args!("the config starts this gateway itself; remove that entry. {}", cycle.message))

@@ -39,6 +39,7 @@ impl Default for Builder {
             watch: true,
             exact_names: false,
             list_wait: Duration::from_secs(20),
+            list_reuse: Duration::ZERO,
             screens: Vec::new(),
         };
         Self { servers: BTreeMap::new(), policies: Vec::new(), settings }
@@ -101,6 +102,13 @@ impl Builder {
     /// How long a list waits for servers that are starting. Those that come later are announced as a list change.
     pub fn list_wait(mut self, wait: Duration) -> Self {
         self.settings.list_wait = wait;
+        self
+    }
+
+    /// Reuses a server's list for this long even if the server allows no caching, unless it announces a change or is
+    /// called. For a layer that lists far more often than a client would.
+    pub fn list_reuse(mut self, time: Duration) -> Self {
+        self.settings.list_reuse = time;
         self
     }
 

@@ -12,7 +12,9 @@ const FEATURES: [&str; 6] =
 
 /// Both sets of capabilities together, if `wanted` has a feature that `declared` lacks.
 pub(super) fn widened(declared: &Raw, wanted: &Raw) -> Option<Raw> {
-    if declared == wanted {
+    // This runs for every call, so it parses only what may hold a feature.
+    let may_ask = || ["elicitation", "sampling", "roots"].iter().any(|name| wanted.as_str().contains(name));
+    if declared == wanted || !may_ask() {
         return None;
     }
     let declared = parse(declared);

@@ -35,7 +35,7 @@ pub(crate) struct Link {
     /// The client capabilities that `initialize` fixed, if there was one.
     declared: Option<Raw>,
     news: Arc<News>,
-    used: AtomicBool,
+    activity: AtomicU64,
     _stop: DropGuard,
 }
 
@@ -74,7 +74,7 @@ impl Link {
             capabilities: capabilities.unwrap_or_default(),
             declared: version.is_legacy().then(declared),
             news: Arc::default(),
-            used: AtomicBool::new(false),
+            activity: AtomicU64::new(0),
             _stop: stop.clone().drop_guard(),
         };
         // Legacy servers announce changes without having declared that they would.
@@ -131,13 +131,13 @@ impl Link {
         self.news.changes[kind as usize].load(Relaxed)
     }
 
-    pub(super) fn mark_used(&self) {
-        self.used.store(true, Relaxed);
+    pub(super) fn note_activity(&self) {
+        self.activity.fetch_add(1, Relaxed);
     }
 
-    /// Whether a call may have changed what it lists, compared with a new run.
-    pub(super) fn is_used(&self) -> bool {
-        self.used.load(Relaxed)
+    /// How often a call has begun or ended. Any of those may have changed what the server lists.
+    pub(super) fn activity(&self) -> u64 {
+        self.activity.load(Relaxed)
     }
 
     fn announces(&self, kind: Kind) -> bool {

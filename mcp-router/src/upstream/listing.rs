@@ -1,7 +1,7 @@
 //! Keeps each caller's lists of one server current.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -12,14 +12,14 @@ use futures::{
 };
 use mcp_client::Listing;
 use mcp_protocol::{
-    ErrorObject, Object,
+    ErrorObject, Object, Raw,
     method::{ListPrompts, ListResourceTemplates, ListResources, ListTools},
 };
 use mcp_rpc::{Context, Error, lock};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Link, Upstream, Way, closed, is_cycle, link::discover, supervisor::detached};
-use crate::{Catalog, Kind, config::ToolFilter};
+use super::{Link, Upstream, Way, closed, is_cycle, link::discover, seats::Seats, supervisor::detached};
+use crate::{Catalog, Kind, config::ToolFilter, digest::digest};
 
 /// How long a merged list waits for a server that failed the last time.
 const RETRY_WAIT: Duration = Duration::from_secs(1);
@@ -42,6 +42,7 @@ pub(crate) struct Table {
     /// Dangling for a table from the disk.
     link: Weak<Link>,
     changes: u64,
+    activity: u64,
     watched: bool,
     way: Way,
 }
@@ -71,7 +72,17 @@ enum Lookup {
 impl Table {
     fn unconfirmed(catalog: Arc<Catalog>) -> Self {
         let (fetched, ttl) = (Instant::now(), Duration::ZERO);
-        Self { catalog, public: false, fetched, ttl, link: Weak::new(), changes: 0, watched: false, way: None }
+        Self {
+            catalog,
+            public: false,
+            fetched,
+            ttl,
+            link: Weak::new(),
+            changes: 0,
+            activity: 0,
+            watched: false,
+            way: None,
+        }
     }
 
     pub(crate) fn time_to_live(&self) -> Duration {
@@ -83,8 +94,10 @@ impl Table {
         self.link.as_ptr() == Arc::as_ptr(link) && self.changes == link.changes(kind)
     }
 
-    fn is_current(&self, link: &Arc<Link>, kind: Kind) -> bool {
-        self.is_from(link, kind) && ((self.watched && link.is_watched(kind)) || !self.time_to_live().is_zero())
+    fn is_current(&self, link: &Arc<Link>, kind: Kind, reuse: Duration) -> bool {
+        let is_watched = self.watched && link.is_watched(kind);
+        let is_undisturbed = self.activity == link.activity() && self.fetched.elapsed() < reuse;
+        self.is_from(link, kind) && (is_watched || is_undisturbed || !self.time_to_live().is_zero())
     }
 }
 
@@ -131,16 +144,21 @@ impl Upstream {
         let mut seats = lock(&self.seats);
         let (link, way) = (seats.link(&cx.caller).cloned(), self.way(cx));
         let is_unknown = link.is_none() && seats.of(&cx.caller).slots[kind as usize].table.is_none();
-        let stored =
-            self.readable_cache().filter(|_| is_unknown).and_then(|cache| cache.load(kind.terms().items, &cx.caller));
-        let stored = stored.map(|items| seats.intern(kind, self.catalog(kind, items, Vec::new())));
+        let cache = self.readable_cache().filter(|_| is_unknown && need == Need::Known);
+        let stored = cache.and_then(|cache| cache.load(kind.terms().items, &cx.caller)).and_then(|json: Raw| {
+            let items = json.items().ok()?.iter().map(Object::split).collect::<Result<_, _>>().ok()?;
+            Some(self.catalog(&mut seats, kind, &json, Listed { items, ..Listed::default() }))
+        });
         let slot = &mut seats.of(&cx.caller).slots[kind as usize];
         if let Some(catalog) = stored {
             slot.table = Some(Arc::new(Table::unconfirmed(catalog)));
         }
+        let reuse = self.common.settings.list_reuse;
         let will_do = |table: &Arc<Table>| {
             table.way == way
-                && link.as_ref().map_or(need == Need::Known, |link| table.is_current(link, kind) && link.suits(cx))
+                && link
+                    .as_ref()
+                    .map_or(need == Need::Known, |link| table.is_current(link, kind, reuse) && link.suits(cx))
         };
         match slot.table.clone().filter(will_do) {
             Some(table) => Lookup::Ready(table),
@@ -166,6 +184,7 @@ impl Upstream {
     async fn fetch(&self, kind: Kind, cx: &Context) -> Result<Table, Error> {
         let link = self.link(cx).await?;
         let (changes, watched, fetched) = (link.changes(kind), link.is_watched(kind), Instant::now());
+        let activity = link.activity();
         let (patience, way, onward) = (self.start_timeout(), self.way(cx), self.onward(cx.clone()));
         let answer =
             tokio::time::timeout(patience, ask(&link, kind, &onward)).await.unwrap_or(Err(Error::Timeout(patience)));
@@ -176,22 +195,14 @@ impl Upstream {
             }
             other => other.map_err(|error| self.explain(error))?,
         };
+        let json = Raw::array(&listed.items.iter().map(Raw::from).collect::<Vec<_>>());
         // What a call has brought about is neither true of the next run nor for other callers to see.
-        if let Some(cache) = self.cache().filter(|_| !link.is_used() && way.is_none()) {
-            cache.store(kind.terms().items, &cx.caller, &listed.items);
+        if let Some(cache) = self.cache().filter(|_| link.activity() == 0 && way.is_none()) {
+            cache.store(kind.terms().items, &cx.caller, &json);
         }
-        let catalog = self.catalog(kind, listed.items, listed.warnings);
-        let catalog = lock(&self.seats).intern(kind, catalog);
-        Ok(Table {
-            catalog,
-            public: listed.public,
-            fetched,
-            ttl: listed.ttl,
-            link: Arc::downgrade(&link),
-            changes,
-            watched,
-            way,
-        })
+        let Listed { public, ttl, .. } = listed;
+        let catalog = self.catalog(&mut lock(&self.seats), kind, &json, listed);
+        Ok(Table { catalog, public, fetched, ttl, link: Arc::downgrade(&link), changes, activity, watched, way })
     }
 
     /// Files the outcome of a fetch, and announces what the caller could not have known.
@@ -210,7 +221,7 @@ impl Upstream {
             self.common.announce(Some(cx.caller.key().into()), Some(kind));
         }
         (slot.failure, slot.missed) = (None, false);
-        let known = old.as_ref().filter(|_| same_run).map_or(&[][..], |old| old.catalog.warnings());
+        let known: HashSet<_> = old.iter().filter(|_| same_run).flat_map(|old| old.catalog.warnings()).collect();
         for warning in table.catalog.warnings().iter().filter(|warning| !known.contains(warning)) {
             tracing::warn!("server `{}`: {}", self.name(), self.mask(warning));
         }
@@ -223,9 +234,12 @@ impl Upstream {
         Ok(table)
     }
 
-    fn catalog(&self, kind: Kind, items: Vec<Object>, warnings: Vec<String>) -> Catalog {
+    /// `json` is the listed items as one array.
+    fn catalog(&self, seats: &mut Seats, kind: Kind, json: &Raw, listed: Listed) -> Arc<Catalog> {
         let all = ToolFilter::default();
-        Catalog::new(kind, items, warnings, &self.names, self.config().map_or(&all, |config| &config.filter))
+        let filter = self.config().map_or(&all, |config| &config.filter);
+        let digest = digest(listed.warnings.iter().map(String::as_str).chain([json.as_str()]));
+        seats.intern(kind, digest, || Catalog::new(kind, listed.items, listed.warnings, &self.names, filter))
     }
 }
 

@@ -49,6 +49,7 @@ pub(crate) struct Settings {
     pub(crate) watch: bool,
     pub(crate) exact_names: bool,
     pub(crate) list_wait: Duration,
+    pub(crate) list_reuse: Duration,
     pub(crate) screens: Vec<Arc<dyn Screen>>,
 }
 
@@ -169,8 +170,10 @@ impl Upstream {
 
     /// Sends a request as it is, once: one that is lost may have had its effect.
     pub(crate) async fn send(&self, link: &Link, request: Request, cx: Context) -> Result<Response, Error> {
-        link.mark_used();
-        link.service.call(request, self.onward(cx)).await.map_err(|error| self.explain(error))
+        link.note_activity();
+        let outcome = link.service.call(request, self.onward(cx)).await;
+        link.note_activity();
+        outcome.map_err(|error| self.explain(error))
     }
 
     /// The context in which a request goes to the server.

@@ -23,7 +23,8 @@ pub(super) struct Seats {
     seats: HashMap<Box<str>, Seat>,
     /// The link that serves all callers.
     pub(super) shared: Option<Arc<Link>>,
-    latest: [Weak<Catalog>; Kind::ALL.len()],
+    /// Each with the digest of what it was built from.
+    latest: [(String, Weak<Catalog>); Kind::ALL.len()],
     swept: Option<Instant>,
 }
 
@@ -50,12 +51,11 @@ impl Seats {
         seat
     }
 
-    /// Most callers are told the same, which then takes memory once.
-    pub(super) fn intern(&mut self, kind: Kind, catalog: Catalog) -> Arc<Catalog> {
-        let latest = &mut self.latest[kind as usize];
-        let same = latest.upgrade().filter(|old| old.has_same_items(&catalog) && old.warnings() == catalog.warnings());
-        let catalog = same.unwrap_or_else(|| Arc::new(catalog));
-        *latest = Arc::downgrade(&catalog);
+    /// Most lists come again unchanged, and the same for each caller. Such a list is built and held once.
+    pub(super) fn intern(&mut self, kind: Kind, digest: String, build: impl FnOnce() -> Catalog) -> Arc<Catalog> {
+        let (known, latest) = &mut self.latest[kind as usize];
+        let catalog = latest.upgrade().filter(|_| *known == digest).unwrap_or_else(|| Arc::new(build()));
+        (*known, *latest) = (digest, Arc::downgrade(&catalog));
         catalog
     }
 

@@ -118,7 +118,7 @@ impl Upstream {
                 tracing::debug!("starting server `{}`", self.name());
                 let ancestry = lock(&self.common.ancestry).variable_for(self.name());
                 let connection = connect(config, self.options(config, cx), ancestry).await?;
-                self.cache().inspect(|cache| cache.store("revision", &Caller::default(), connection.version()));
+                self.cache().inspect(|cache| cache.store("revision", &Caller::default(), &connection.version().into()));
                 (Arc::new(connection.clone()), Some(connection))
             }
         };

@@ -1,4 +1,10 @@
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use mcp_client::Client;
 use mcp_protocol::{ErrorObject, Object, Raw, Request, Response, SubscriptionFilter};
@@ -95,7 +101,7 @@ async fn a_late_server_is_announced_as_a_change() {
     let gate = Arc::new(Semaphore::new(0));
     let late = Mirror { gate: Some(gate.clone()), ..Mirror::default() };
     let builder = Router::builder().mount("early", Mirror::default()).mount("late", late);
-    let client = Client::new(builder.list_wait(std::time::Duration::from_millis(300)).build());
+    let client = Client::new(builder.list_wait(Duration::from_millis(300)).build());
     let mut changes = client.listen(SubscriptionFilter::lists()).await.unwrap();
     assert!(tool_names(&client).await.iter().all(|name| name.starts_with("early__")));
     gate.add_permits(1);
@@ -171,5 +177,29 @@ async fn a_policy_covers_prompts_and_resources() {
             assert!(matches!(refusal, Error::Rpc(error) if error.code == ErrorObject::DENIED));
         }
         router.shutdown().await;
+    }
+}
+
+/// Lists one tool, whose description counts the listings.
+#[derive(Default)]
+struct Counting(AtomicU32);
+
+#[async_trait]
+impl Service for Counting {
+    async fn call(&self, request: Request, _: Context) -> Result<Response, Error> {
+        let count = self.0.fetch_add((request.method == "tools/list").into(), Relaxed) + 1;
+        Ok(Object::new().with("tools", json!([{ "name": "t", "description": count.to_string() }])))
+    }
+}
+
+#[tokio::test]
+async fn a_list_is_reused_only_on_request_and_until_its_server_is_called() {
+    for (reuse, expected) in [(0, ["1", "2", "3"]), (3600, ["1", "1", "2"])] {
+        let builder = Router::builder().mount("m", Counting::default()).list_reuse(Duration::from_secs(reuse));
+        let client = Client::new(builder.build());
+        let listings = async || client.list_tools().await.unwrap().items.remove(0).description.unwrap();
+        let [first, second] = [listings().await, listings().await];
+        call(&client, "m__t").await.unwrap();
+        assert_eq!([first, second, listings().await], expected);
     }
 }
