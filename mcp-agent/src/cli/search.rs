@@ -33,7 +33,7 @@ pub(super) async fn tools(args: Args, router: &Router) -> Result<(), Failure> {
     let (index, cx) = (Index::from_env().patience(Duration::MAX), Context::default());
     let search = index.search(router, &cx, query, args.limit.get());
     let found =
-        list::noting_delay("a first search takes longer: it fetches a 91 MB model, which reads every tool", search);
+        list::noting_delay("a first search takes longer: it fetches a 91 MB model, which reads the tools", search);
     let found = found.await.map_err(Failure::failed)?;
     if found.is_empty() {
         list::ask(router, &[Kind::Tools]).await?;

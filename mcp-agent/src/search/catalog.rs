@@ -1,6 +1,7 @@
 //! One list of tools, ready to be searched.
 
 use std::{
+    array,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, OnceLock},
 };
@@ -23,6 +24,8 @@ const SERVER_WEIGHT: f32 = 0.5;
 /// One tool. Catalogs share it for as long as its definition stays the same.
 pub(super) struct Entry {
     pub(super) name: String,
+    /// Where the name has its first `__`.
+    separator: Option<usize>,
     #[cfg_attr(not(feature = "local-model"), expect(dead_code, reason = "only the model reads it again"))]
     pub(super) description: String,
     pub(super) definition: Raw,
@@ -51,12 +54,20 @@ impl Entry {
         }
         // A copy, since a part would keep its whole list alive.
         let definition = definition.as_str().parse().ok()?;
-        Some(Self { name, description, definition, counts, lengths, vector: OnceLock::new() })
+        Some(Self {
+            separator: name.find("__"),
+            name,
+            description,
+            definition,
+            counts,
+            lengths,
+            vector: OnceLock::new(),
+        })
     }
 
     /// The server's part of a router's name, and the tool's.
     fn name_parts(&self) -> (&str, &str) {
-        self.name.split_once("__").unwrap_or(("", &self.name))
+        self.separator.map_or(("", &self.name), |at| (&self.name[..at], &self.name[at + 2..]))
     }
 }
 
@@ -86,6 +97,9 @@ pub(super) struct Catalog {
     pub(super) entries: Vec<Arc<Entry>>,
     /// For each term, the entries that have it and how strongly, from 0 to 1: BM25F without the term's rarity.
     postings: HashMap<String, Vec<(usize, f32)>>,
+    /// Set once a model has begun to read it in the background.
+    #[cfg(feature = "local-model")]
+    pub(super) begun: tokio::sync::OnceCell<()>,
 }
 
 impl Catalog {
@@ -105,7 +119,12 @@ impl Catalog {
                 postings.entry(term.clone()).or_default().push((at, count / (count + K1)));
             }
         }
-        Self { entries, postings }
+        Self {
+            entries,
+            postings,
+            #[cfg(feature = "local-model")]
+            begun: Default::default(),
+        }
     }
 
     /// The servers that the tools' names mention.
@@ -113,8 +132,8 @@ impl Catalog {
         self.entries.iter().map(|entry| entry.name_parts().0).filter(|server| !server.is_empty()).collect()
     }
 
-    /// The definitions that fit `query` best. With the query's `vector`, meanings count as well as words.
-    pub(super) fn rank(&self, query: &str, vector: Option<&[f32]>, limit: usize) -> Vec<Raw> {
+    /// The entries that fit `query` best. With the query's `vector`, meanings count as well as words.
+    pub(super) fn rank(&self, query: &str, vector: Option<&[f32]>, limit: usize) -> Vec<Arc<Entry>> {
         let mut scores = self.by_words(query);
         if let Some(vector) = vector {
             scores.iter_mut().zip(self.by_meaning(vector)).for_each(|(score, likeness)| *score += likeness);
@@ -124,7 +143,7 @@ impl Catalog {
         let found = self.entries.iter().zip(scores).map(|(entry, score)| (is_named(entry), score, entry));
         let mut found: Vec<_> = found.filter(|&(named, score, _)| named || score > 0.0).collect();
         found.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
-        found.into_iter().take(limit).map(|(_, _, entry)| entry.definition.clone()).collect()
+        found.into_iter().take(limit).map(|(_, _, entry)| entry.clone()).collect()
     }
 
     /// The share of the query that each entry matches, with rare terms counting for more.
@@ -139,19 +158,24 @@ impl Catalog {
         scores.into_iter().map(|score| WORDS_WEIGHT * score / most).collect()
     }
 
+    /// An entry that has not been read gets nothing, and does not count for its server.
     fn by_meaning(&self, query: &[f32]) -> Vec<f32> {
-        let likeness = |entry: &Arc<Entry>| entry.vector.get().map_or(0.0, |vector| dot(vector, query));
+        let likeness = |entry: &Arc<Entry>| Some(dot(entry.vector.get()?, query));
         let own: Vec<_> = self.entries.iter().map(likeness).collect();
         let servers = || self.entries.iter().map(|entry| entry.name_parts().0).zip(&own);
         let mut sums = BTreeMap::<_, (f32, f32)>::new();
-        for (server, own) in servers() {
+        for (server, own) in servers().filter_map(|(server, own)| Some((server, (*own)?))) {
             let (sum, count) = sums.entry(server).or_default();
             (*sum, *count) = (*sum + own, *count + 1.0);
         }
-        servers().map(|(server, own)| own + SERVER_WEIGHT * sums[server].0 / sums[server].1).collect()
+        let mean = |server| sums.get(server).map_or(0.0, |(sum, count)| sum / count);
+        servers().map(|(server, own)| own.map_or(0.0, |own| own + SERVER_WEIGHT * mean(server))).collect()
     }
 }
 
+/// Keeps eight sums, since the compiler may not reorder a single one to use vector instructions.
 pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let sums = a.iter().zip(b).fold([0.0; 8], |sums, (a, b)| array::from_fn(|lane| sums[lane] + a[lane] * b[lane]));
+    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
 }

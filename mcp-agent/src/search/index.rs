@@ -41,8 +41,9 @@ struct List {
 /// Turns text into vectors that are alike when the meanings are.
 #[async_trait]
 pub(super) trait Reader: Send + Sync {
-    /// Gives each entry its vector, and tells whether it could. The work goes on if this future is dropped.
-    async fn read_catalog(self: Arc<Self>, catalog: &Arc<Catalog>) -> bool;
+    /// Gives their vectors to the entries that a search for `query` needs, and tells whether it could. The work goes on
+    /// if this future is dropped.
+    async fn read_catalog(self: Arc<Self>, catalog: &Arc<Catalog>, query: &str) -> bool;
 
     async fn read_query(self: Arc<Self>, query: &str) -> Option<Vec<f32>>;
 }
@@ -85,14 +86,14 @@ impl Index {
     ) -> Result<Vec<Raw>, Error> {
         let (catalog, query) = (self.catalog(service, cx).await?, head(query, MAX_QUERY_CHARS));
         let vector = self.vector(&catalog, query).await;
-        Ok(catalog.rank(query, vector.as_deref(), limit))
+        Ok(catalog.rank(query, vector.as_deref(), limit).iter().map(|entry| entry.definition.clone()).collect())
     }
 
     /// The query's vector, if the tools have theirs in time.
     async fn vector(&self, catalog: &Arc<Catalog>, query: &str) -> Option<Vec<f32>> {
         let reader = self.reader.clone().filter(|_| !catalog.entries.is_empty())?;
         if catalog.entries.iter().any(|entry| entry.vector.get().is_none()) {
-            timeout(self.patience, reader.clone().read_catalog(catalog)).await.ok()?.then_some(())?;
+            timeout(self.patience, reader.clone().read_catalog(catalog, query)).await.ok()?.then_some(())?;
         }
         reader.read_query(query).await
     }

@@ -70,6 +70,20 @@ async fn a_tool_is_found_by_meaning_and_damaged_vectors_are_made_again() {
 
 #[tokio::test]
 #[ignore = "downloads a model of 91 MB"]
+async fn a_search_among_thousands_does_not_wait_for_all_to_be_read() {
+    let store = real_store("search-thousands");
+    _ = fs::remove_dir_all(store.cache.join("vectors"));
+    let tools = (0..5000).map(|n| tool(&format!("shop__item_{n}"), "Get an item"));
+    // By words, these two fit the query alike.
+    let tools = Value::from_iter(tools.chain([tool("a__today", "Stock prices"), tool("b__today", "Weather forecast")]));
+    let index = Index::with_model(store.clone()).patience(Duration::MAX);
+    let client = Client::new(ToolSearch::new(Listed(move |_: &str| tools.clone()), index));
+    assert_eq!(names(&client, "rain today").await[..2], ["b__today", "a__today"]);
+    assert!(vector_files(&store).len() < 5000);
+}
+
+#[tokio::test]
+#[ignore = "downloads a model of 91 MB"]
 async fn recall_on_the_public_tasks_is_three_quarters() {
     let Some(folder) = test_support::shared("data/tool-search") else { return };
     let read = |name| serde_json::from_slice::<Value>(&fs::read(folder.join(name)).unwrap()).unwrap();

@@ -29,10 +29,16 @@ use crate::{
 
 const RETRY_AFTER: Duration = Duration::from_secs(600);
 /// The tools that are read before another catalog has its turn, and those of them that one thread takes.
-const TURN: usize = 64;
+const TURN: usize = 16;
 const BATCH: usize = 4;
+/// A longer catalog takes minutes to read, so a search waits only for the tools that its words fit best.
+const MAX_AWAITED: usize = 1000;
+const SHORTLIST: usize = 32;
 /// More than the model reads.
 const MAX_TEXT_CHARS: usize = 1000;
+
+/// The model cannot be had, or nobody has a use for its work any more.
+struct Stopped;
 
 impl Index {
     /// An index that also ranks by meaning. Its model and vectors are kept in `store`; without them it ranks by words.
@@ -54,8 +60,13 @@ struct Meanings {
 
 #[async_trait]
 impl Reader for Meanings {
-    async fn read_catalog(self: Arc<Self>, catalog: &Arc<Catalog>) -> bool {
-        tokio::spawn(self.fill(Arc::downgrade(catalog))).await.is_ok_and(|filled| filled.is_some())
+    async fn read_catalog(self: Arc<Self>, catalog: &Arc<Catalog>, query: &str) -> bool {
+        let work = if catalog.entries.len() <= MAX_AWAITED {
+            tokio::spawn(self.fill(Arc::downgrade(catalog)))
+        } else {
+            tokio::spawn(self.read_ahead(catalog.clone(), catalog.rank(query, None, SHORTLIST)))
+        };
+        work.await.is_ok_and(|done| done.is_ok())
     }
 
     /// The model knows English only, so the vector shrinks with the share of other letters and leaves those to words.
@@ -71,22 +82,41 @@ impl Reader for Meanings {
 
 impl Meanings {
     /// Works until each entry has its vector, or nobody has a use for the catalog.
-    async fn fill(self: Arc<Self>, catalog: Weak<Catalog>) -> Option<()> {
+    async fn fill(self: Arc<Self>, catalog: Weak<Catalog>) -> Result<(), Stopped> {
         loop {
-            let mut failed = self.failed.lock().await;
-            let unread = |entry: &&Arc<Entry>| entry.vector.get().is_none();
-            let entries: Vec<_> = catalog.upgrade()?.entries.iter().filter(unread).take(TURN).cloned().collect();
+            let entries: Vec<_> = unread(&catalog.upgrade().ok_or(Stopped)?.entries).take(TURN).cloned().collect();
             if entries.is_empty() {
-                return Some(());
+                return Ok(());
             }
-            if failed.is_some_and(|then| then.elapsed() < RETRY_AFTER) {
-                return None;
-            }
-            if let Err(cause) = self.clone().read(entries).await {
-                tracing::warn!("tool search goes by words alone, as it has no {}: {cause}", MODEL.id);
-                *failed = Some(Instant::now());
-            }
+            self.read_in_turn(entries).await?;
         }
+    }
+
+    /// Takes the vectors that are on disk and reads `shortlist`. The other entries are read in the background.
+    async fn read_ahead(self: Arc<Self>, catalog: Arc<Catalog>, shortlist: Vec<Arc<Entry>>) -> Result<(), Stopped> {
+        self.read_in_turn(shortlist).await?;
+        let begin = async || {
+            let (this, all) = (self.clone(), catalog.clone());
+            blocking(move |_| unread(&all.entries).for_each(|entry| _ = this.recall(entry))).await;
+            tokio::spawn(self.clone().fill(Arc::downgrade(&catalog)));
+        };
+        catalog.begun.get_or_init(begin).await;
+        Ok(())
+    }
+
+    async fn read_in_turn(self: &Arc<Self>, entries: Vec<Arc<Entry>>) -> Result<(), Stopped> {
+        if self.encoder.get().is_some() && unread(&entries).next().is_none() {
+            return Ok(());
+        }
+        let mut failed = self.failed.lock().await;
+        if failed.is_some_and(|then| then.elapsed() < RETRY_AFTER) {
+            return Err(Stopped);
+        }
+        self.clone().read(entries).await.map_err(|cause| {
+            tracing::warn!("tool search goes by words alone, as it has no {}: {cause}", MODEL.id);
+            *failed = Some(Instant::now());
+            Stopped
+        })
     }
 
     async fn read(self: Arc<Self>, entries: Vec<Arc<Entry>>) -> Result<(), String> {
@@ -108,19 +138,18 @@ impl Meanings {
         blocking(move |_| entries.par_chunks(BATCH).try_for_each(|batch| self.read_batch(batch))).await
     }
 
+    /// Gives an entry its vector from the disk, and tells whether that has one.
+    fn recall(&self, entry: &Entry) -> bool {
+        self.vectors.load(&texts(entry).1).map(|vector| entry.vector.set(vector)).is_some()
+    }
+
     fn read_batch(&self, entries: &[Arc<Entry>]) -> Result<(), String> {
-        let mut unknown = Vec::new();
-        for entry in entries {
-            let (name, summary) = texts(entry);
-            match self.vectors.load(&summary) {
-                Some(vector) => _ = entry.vector.set(vector),
-                None => unknown.push((entry, name, summary)),
-            }
-        }
+        let unknown = unread(entries).filter(|entry| !self.recall(entry));
+        let unknown: Vec<_> = unknown.map(|entry| (entry, texts(entry))).collect();
         let Some(encoder) = self.encoder.get().filter(|_| !unknown.is_empty()) else { return Ok(()) };
-        let texts: Vec<&str> = unknown.iter().flat_map(|(_, name, summary)| [&**name, &**summary]).collect();
+        let texts: Vec<&str> = unknown.iter().flat_map(|(_, (name, summary))| [&**name, &**summary]).collect();
         let vectors = encoder.encode(&texts).map_err(|error| error.to_string())?;
-        for ((entry, _, summary), [of_name, of_summary]) in unknown.iter().zip(vectors.as_chunks().0) {
+        for ((entry, (_, summary)), [of_name, of_summary]) in unknown.iter().zip(vectors.as_chunks().0) {
             let sum: Vec<_> = of_name.iter().zip(of_summary).map(|(a, b)| a + b).collect();
             let length = dot(&sum, &sum).sqrt();
             let vector = entry.vector.get_or_init(|| sum.iter().map(|number| number / length).collect());
@@ -130,6 +159,10 @@ impl Meanings {
         }
         Ok(())
     }
+}
+
+fn unread(entries: &[Arc<Entry>]) -> impl Iterator<Item = &Arc<Entry>> {
+    entries.iter().filter(|entry| entry.vector.get().is_none())
 }
 
 /// A tool's vector lies midway between those of these two: its name, and its name with its first paragraph. The name
