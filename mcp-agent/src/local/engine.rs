@@ -126,6 +126,7 @@ impl Engine {
             cached_tokens: cached as u64,
             output_tokens: (budget - turn.tokens_left) as u64,
         };
+        turn.sequence.log_pace();
         self.postponed = turn.postponed.map(|tool| Postponed { prompt, tool });
         Ok(Reply { message: turn.message, stop, usage })
     }

@@ -1,5 +1,10 @@
 //! The tokens that the model has read, kept with their keys and values so that none is read twice.
 
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
+
 use candle_core::Tensor;
 
 use super::{
@@ -30,11 +35,21 @@ pub(super) struct Sequence {
     tokens: Vec<u32>,
     /// Valid for the positions of `tokens`; whatever lies beyond is overwritten before it is read.
     cache: Vec<LayerCache>,
+    /// Of the passes over several tokens, and of those over one.
+    prefill: Pace,
+    decode: Pace,
+}
+
+#[derive(Default)]
+struct Pace {
+    tokens: usize,
+    time: Duration,
 }
 
 impl Sequence {
     pub(super) fn new(model: Granite, capacity: usize, prefixes: Prefixes) -> candle_core::Result<Self> {
-        Ok(Self { cache: model.new_cache(capacity)?, model, prefixes, tokens: Vec::new() })
+        let (tokens, prefill, decode) = Default::default();
+        Ok(Self { cache: model.new_cache(capacity)?, model, prefixes, tokens, prefill, decode })
     }
 
     /// Reads the first `prefix_len` tokens of `prompt`, and as many more as are already known, short of the last.
@@ -57,15 +72,28 @@ impl Sequence {
             self.tokens.extend(prefix);
             return Ok((prefix_len, prefix_len));
         }
-        self.read(prefix, cancelled)?;
+        self.predict(prefix, cancelled)?;
         self.prefixes.store(prefix, &self.cache);
         Ok((prefix_len, 0))
     }
 
     /// Reads `tokens`, and scores each token that could follow them.
     pub(super) fn predict(&mut self, tokens: &[u32], cancelled: Cancelled<'_>) -> Result<Vec<f32>, Halt> {
+        let started = Instant::now();
         let hidden = self.read(tokens, cancelled)?;
-        Ok(self.model.logits(&hidden)?)
+        let scores = self.model.logits(&hidden)?;
+        let pace = if tokens.len() > 1 { &mut self.prefill } else { &mut self.decode };
+        *pace = Pace { tokens: pace.tokens + tokens.len(), time: pace.time + started.elapsed() };
+        Ok(scores)
+    }
+
+    /// Logs how fast it has worked since this was last called.
+    pub(super) fn log_pace(&mut self) {
+        for (kind, pace) in [("prefill", &mut self.prefill), ("decode", &mut self.decode)] {
+            if let Pace { tokens: tokens @ 1.., time } = mem::take(pace) {
+                tracing::debug!("{kind}: {tokens} tokens at {:.1} a second", tokens as f64 / time.as_secs_f64());
+            }
+        }
     }
 
     fn read(&mut self, tokens: &[u32], cancelled: Cancelled<'_>) -> Result<Tensor, Halt> {
