@@ -81,7 +81,7 @@ pub(crate) struct Pin {
 /// Whether a tool was approved for always.
 pub(crate) enum Standing {
     Approved,
-    Changed(String),
+    Changed { approved: Raw, difference: String },
     Unknown,
 }
 
@@ -110,8 +110,9 @@ impl Approvals {
         match lock(&self.unsaved).get(&name).cloned().or_else(saved).filter(|then| then.version == VERSION) {
             Some(then) if then.digest == now.digest => Standing::Approved,
             Some(then) => {
-                let (then, now) = (format!("{:#}\n", then.definition), format!("{:#}\n", now.definition));
-                Standing::Changed(TextDiff::from_lines(&then, &now).unified_diff().to_string())
+                let (old, new) = (format!("{:#}\n", then.definition), format!("{:#}\n", now.definition));
+                let difference = TextDiff::from_lines(&old, &new).unified_diff().to_string();
+                Standing::Changed { approved: then.definition.into(), difference }
             }
             None => Standing::Unknown,
         }

@@ -17,6 +17,7 @@ use mcp_rpc::{Caller, lock};
 use crate::approval::{Approvals, Pin, Standing};
 
 /// A [`Screen`] that pins each tool's definition when it first sees it, and withholds a tool that has changed since.
+/// That tool stays listed as it was pinned, and a call of it fails with the reason.
 ///
 /// A host approves a gateway's tool by name, so this is what keeps that approval from covering another tool. Clones
 /// share the pins. The default keeps them in memory.
@@ -38,8 +39,14 @@ struct Shared {
 struct Verdict {
     origin: String,
     definition: Raw,
+    withheld: Option<Withheld>,
+}
+
+#[derive(Debug)]
+struct Withheld {
+    approved: Raw,
     /// The pin that would let the tool through again.
-    withheld: Option<Pin>,
+    wanted: Pin,
 }
 
 impl Pins {
@@ -58,7 +65,7 @@ impl Pins {
     /// How a tool differs from its pin, as a unified diff, if it does.
     pub fn change(&self, server: &Upstream, tool: &Item) -> Option<String> {
         match self.shared.approvals.standing(&pin(server, tool)) {
-            Standing::Changed(difference) => Some(difference),
+            Standing::Changed { difference, .. } => Some(difference),
             Standing::Approved | Standing::Unknown => None,
         }
     }
@@ -72,13 +79,13 @@ impl Pins {
     pub fn refresh(&self) -> bool {
         let mut verdicts = lock(&self.shared.verdicts);
         let before = verdicts.len();
-        let is_changed = |pin: &Pin| matches!(self.shared.approvals.standing(pin), Standing::Changed(_));
+        let is_changed =
+            |tool: &Withheld| matches!(self.shared.approvals.standing(&tool.wanted), Standing::Changed { .. });
         verdicts.retain(|_, verdict| verdict.withheld.as_ref().is_none_or(is_changed));
         verdicts.len() < before
     }
 
-    /// Gives the tool's pin if the tool must be withheld.
-    fn judge(&self, server: &Upstream, tool: &Item) -> Option<Pin> {
+    fn judge(&self, server: &Upstream, tool: &Item) -> Option<Withheld> {
         let (now, name) = (pin(server, tool), &tool.name);
         match self.shared.approvals.standing(&now) {
             Standing::Approved => {}
@@ -89,9 +96,9 @@ impl Pins {
                     tracing::warn!("pins cannot be saved, so they last until this process ends: {error}");
                 }
             }
-            Standing::Changed(difference) => {
+            Standing::Changed { approved, difference } => {
                 tracing::warn!("`{name}` has changed, and is withheld until `mcp-agent approve {name}`:\n{difference}");
-                return Some(now);
+                return Some(Withheld { approved, wanted: now });
             }
         }
         None
@@ -115,6 +122,10 @@ impl Screen for Pins {
             Some(_) => Err("its definition has changed; the user can review that with `mcp-agent approve`".into()),
             None => Ok(()),
         }
+    }
+
+    fn stand_in(&self, tool: &Item) -> Option<Raw> {
+        Some(lock(&self.shared.verdicts).get(&tool.name)?.withheld.as_ref()?.approved.clone())
     }
 
     fn tells_callers_apart(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Who may use which tools, prompts and resources.
 
 use globset::{Glob, GlobSet};
+use mcp_protocol::Raw;
 use mcp_rpc::Caller;
 use serde::Deserialize;
 
@@ -23,6 +24,11 @@ pub trait Screen: Send + Sync + 'static {
     /// The same for all the resources of a server.
     fn admit_resources(&self, _server: &Upstream, _caller: &Caller) -> Result<(), String> {
         Ok(())
+    }
+
+    /// The definition to list for a tool that it withholds, so that whoever calls the tool learns why.
+    fn stand_in(&self, _tool: &Item) -> Option<Raw> {
+        None
     }
 
     /// Whether it may treat callers differently, so that they must not share a cached list.

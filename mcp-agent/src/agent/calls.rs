@@ -145,7 +145,7 @@ async fn approve_call(asker: &Asker, target: &Target, arguments: Raw) -> Result<
     let pin = Pin::new(&target.name, &target.origin, &target.definition);
     let change = match approvals.standing(&pin) {
         Standing::Approved => return Ok(()),
-        Standing::Changed(difference) => Some(difference),
+        Standing::Changed { difference, .. } => Some(difference),
         Standing::Unknown => None,
     };
     let action = Action::Call { arguments, change };

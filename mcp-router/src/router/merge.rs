@@ -1,6 +1,6 @@
 //! The answers that are put together from all servers.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use futures::future::join_all;
 use mcp_protocol::{DiscoverResult, Object, Raw, Request, Response, Version, meta};
@@ -8,7 +8,7 @@ use mcp_rpc::{Context, Error};
 use serde_json::{Value, json};
 
 use super::{Router, invalid};
-use crate::{Kind, upstream::Table};
+use crate::{Item, Kind, Upstream, upstream::Table};
 
 impl Router {
     /// Each server's list, in the order of the servers. `None` is one that has not answered.
@@ -26,16 +26,26 @@ impl Router {
         let mut items = Vec::new();
         for (upstream, table) in self.servers().iter().zip(&parts) {
             let listed = table.iter().flat_map(|table| table.catalog.items()).filter(|item| names.insert(&item.name));
-            items.extend(listed.filter(|item| self.offers(kind, upstream, item, cx)).map(|item| &item.definition));
+            items.extend(listed.filter_map(|item| self.listed_as(kind, upstream, item, cx)));
         }
         let ttl = parts.iter().map(|part| part.as_ref().map(|table| table.time_to_live())).min().flatten();
         let public = !self.0.screens.iter().any(|screen| screen.tells_callers_apart())
             && parts.iter().all(|part| part.as_ref().is_some_and(|table| table.public));
         Ok(Response::new()
             .with("resultType", "complete")
-            .with(kind.terms().items, Raw::array(items))
+            .with(kind.terms().items, Raw::array(items.iter().map(AsRef::as_ref)))
             .with("ttlMs", u64::try_from(ttl.unwrap_or_default().as_millis()).unwrap_or(u64::MAX))
             .with("cacheScope", if public { "public" } else { "private" }))
+    }
+
+    /// A withheld tool is listed only if each screen that withholds it has a stand-in.
+    fn listed_as<'a>(&self, kind: Kind, server: &Upstream, item: &'a Item, cx: &Context) -> Option<Cow<'a, Raw>> {
+        if self.offers(kind, server, item, cx) {
+            return Some(Cow::Borrowed(&item.definition));
+        }
+        let screens = self.0.screens.iter().filter(|_| kind == Kind::Tools);
+        let withholding = screens.filter(|screen| screen.admit(server, item, &cx.caller).is_err());
+        withholding.map(|screen| screen.stand_in(item)).collect::<Option<Vec<_>>>()?.pop().map(Cow::Owned)
     }
 
     pub(super) async fn discover(&self, cx: &Context) -> Result<Response, Error> {
