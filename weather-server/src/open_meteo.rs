@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
+use mcp_server::rpc::is_loopback;
 use reqwest::Client;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 
 use crate::{
     error::Error,
@@ -82,13 +83,8 @@ fn endpoint_url(base: &str, endpoint: &str) -> Option<Url> {
 fn client_for(url: &Url) -> reqwest::Result<Client> {
     let user_agent = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
     let client = Client::builder().user_agent(user_agent).timeout(TIMEOUT);
-    let loopback = url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    });
     // A proxy would reach its own loopback instead of ours.
-    if loopback { client.no_proxy() } else { client }.build()
+    if url.host_str().is_some_and(is_loopback) { client.no_proxy() } else { client }.build()
 }
 
 #[derive(Deserialize)]

@@ -26,10 +26,11 @@ mod task;
 mod terminal;
 mod trust;
 
-use std::{io::Write, process::ExitCode};
+use std::{io::Write, process::ExitCode, time::Duration};
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use mcp_router::Builder;
+use tokio::runtime::{self, RuntimeFlavor};
 
 use self::{failure::Failure, servers::ServerArgs, signals::Signals};
 
@@ -104,13 +105,21 @@ struct WithServers<A: Args> {
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start();
-    let outcome =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::from).and_then(|runtime| {
-            let outcome = runtime.block_on(cli.command.unwrap_or(Command::Chat(cli.chat)).run());
+    let command = cli.command.unwrap_or(Command::Chat(cli.chat));
+    let runtime = match &command {
+        Command::Serve(command) => command.args.serving.runtime(),
+        _ => runtime::Builder::new_current_thread().enable_all().build(),
+    };
+    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        match runtime.handle().runtime_flavor() {
+            // Its workers need a moment to drop their tasks, which kills any server that is left.
+            RuntimeFlavor::MultiThread => runtime.shutdown_timeout(Duration::from_secs(1)),
             // A thread may still be waiting for a line that the user will never type.
-            runtime.shutdown_background();
-            outcome
-        });
+            _ => runtime.shutdown_background(),
+        }
+        outcome
+    });
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 

@@ -50,7 +50,7 @@ pub(super) struct Args {
     metrics: Option<String>,
 
     #[command(flatten)]
-    serving: ServeArgs,
+    pub(super) serving: ServeArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
