@@ -29,6 +29,7 @@ use crate::{
 pub struct Router(Arc<Inner>);
 
 struct Inner {
+    /// In the order of their names, those with a prefix first.
     upstreams: Vec<Arc<Upstream>>,
     common: Arc<Common>,
     /// The `tasks/cancel` requests on their way. A task outlives its connection, so a shutdown waits for them.

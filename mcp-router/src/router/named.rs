@@ -69,10 +69,16 @@ impl Router {
         cx: &Context,
         take: impl FnOnce(&Item) -> T,
     ) -> Option<(&Arc<Upstream>, Arc<Link>, T)> {
-        let upstream = self.holders(name).next()?;
+        let upstream = self.namesake(name).or_else(|| self.holders(name).next())?;
         let (link, table) = upstream.live(kind, cx)?;
         let item = self.pick(upstream, &table.catalog, name).filter(|item| self.offers(kind, upstream, item, cx))?;
         Some((upstream, link, take(item)))
+    }
+
+    /// The server that `name` starts with, found without a look at each of the others.
+    fn namesake(&self, name: &str) -> Option<&Arc<Upstream>> {
+        let (servers, wanted) = (self.servers(), (false, name.split_once("__")?.0));
+        servers.get(servers.binary_search_by_key(&wanted, |server| (!server.names.is_prefixed(), server.name())).ok()?)
     }
 
     fn holders<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Arc<Upstream>> {
