@@ -66,6 +66,7 @@ pub(crate) fn says_more(json: &Raw, text: &str) -> bool {
             Value::Null => true,
             Value::Array(items) => items.iter().all(|item| is_in(item, text)),
             Value::Object(members) => members.values().all(|member| is_in(member, text)),
+            Value::Number(number) => has_number(text, &number.to_string()),
             Value::String(words) if text.contains(words) => true,
             _ => text.contains(&value.to_string()),
         }
@@ -78,6 +79,15 @@ pub(crate) fn says_more(json: &Raw, text: &str) -> bool {
     !json.decode().is_ok_and(is_repeated)
 }
 
+/// Whether `number` stands in `text` whole, and not as a part of another.
+fn has_number(text: &str, number: &str) -> bool {
+    text.match_indices(number).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + number.len()..]);
+        !before.ends_with(|c: char| c.is_ascii_digit() || c == '.' || c == '-')
+            && !after.strip_prefix('.').unwrap_or(after).starts_with(|c: char| c.is_ascii_digit())
+    })
+}
+
 impl Message {
     /// A message of a server's prompt or sampling request.
     pub fn from_content(role: Role, blocks: &[Content]) -> Self {
@@ -86,5 +96,17 @@ impl Message {
             Role::User => Self::User(parts),
             Role::Assistant => Self::Assistant(Assistant { text: text_of(&parts), ..Assistant::default() }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_within_another_is_not_said_by_the_text() {
+        let json = Raw::from_static(r#"{"failed":1}"#);
+        assert!(["10 ran", "21 ran", "took 1.5 s", "took 0.1 s", "-1"].iter().all(|text| says_more(&json, text)));
+        assert!(["1 of 10 failed", "Of 10, failed: 1."].iter().all(|text| !says_more(&json, text)));
     }
 }
