@@ -48,6 +48,13 @@ impl Router {
         withholding.map(|screen| screen.stand_in(item)).collect::<Option<Vec<_>>>()?.pop().map(Cow::Owned)
     }
 
+    /// Whether the caller is allowed the server's resources, or any of its tools.
+    async fn may_use(&self, server: &Arc<Upstream>, cx: &Context) -> bool {
+        let offers_any =
+            |tools: Arc<Table>| tools.catalog.items().iter().any(|tool| self.offers(Kind::Tools, server, tool, cx));
+        self.screen_resources(server, cx).is_ok() || server.part(Kind::Tools, cx).await.is_some_and(offers_any)
+    }
+
     pub(super) async fn discover(&self, cx: &Context) -> Result<Response, Error> {
         // Any list can change, or be filled by a server that is still starting.
         let changing = json!({ "listChanged": true });
@@ -56,13 +63,12 @@ impl Router {
         for (upstream, part) in self.servers().iter().zip(self.parts(Kind::Discovery, cx).await) {
             let Some(discovery) = part.as_deref().and_then(discovery) else { continue };
             unite(&mut capabilities, serde_json::to_value(discovery.capabilities)?);
-            instructions.extend(discovery.instructions.filter(|text| !text.trim().is_empty()).map(|text| {
-                if upstream.names.is_prefixed() {
-                    format!("# Server `{}`\n\n{}", upstream.name(), text.trim())
-                } else {
-                    text
-                }
-            }));
+            if let Some(text) = discovery.instructions.filter(|text| !text.trim().is_empty())
+                && self.may_use(upstream, cx).await
+            {
+                let heading = upstream.names.is_prefixed().then(|| format!("# Server `{}`\n\n", upstream.name()));
+                instructions.push(heading.map_or_else(|| text.clone(), |heading| heading + text.trim()));
+            }
         }
         let mut result = Response::new()
             .with("resultType", "complete")

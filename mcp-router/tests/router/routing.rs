@@ -180,6 +180,18 @@ async fn a_policy_covers_prompts_and_resources() {
     }
 }
 
+#[tokio::test]
+async fn instructions_go_only_to_callers_who_may_use_their_server() {
+    let Some(fleet) = Fleet::of(&["a", "b"]) else { return };
+    for allowed in ["a__*", "a__echo"] {
+        let policies = vec![serde_json::from_value(json!({ "allow": [allowed] })).unwrap()];
+        let router = fleet.builder().config(Config { policies, ..Config::default() }).build();
+        let discovery = Client::new(router.clone()).discover().await.unwrap();
+        assert_eq!(discovery.instructions.unwrap(), "# Server `a`\n\nBe brief.");
+        router.shutdown().await;
+    }
+}
+
 /// Lists one tool, whose description counts the listings.
 #[derive(Default)]
 struct Counting(AtomicU32);
