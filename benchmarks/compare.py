@@ -54,7 +54,8 @@ Figures = dict[str, float]
 
 def build() -> Path:
     target = Path(os.environ.get("CARGO_TARGET_DIR") or HERE / "target").resolve()
-    subprocess.run(["cargo", "build", "--release", "--locked", "--quiet", "--target-dir", target], cwd=HERE, check=True)
+    command = ["cargo", "build", "--release", "--locked", "--quiet", "--workspace", "--exclude", "one-tool-*"]
+    subprocess.run([*command, "--target-dir", str(target)], cwd=HERE, check=True)
     return target / "release"
 
 
