@@ -16,11 +16,12 @@ until url=$(grep -os 'http://.*/mcp' "$scratch/log"); do
     sleep 0.1
 done
 
-# through REVISION [conformance.py options…]
+# through REVISION [conformance.py options…]. The upstream lists other definitions in each era, so none is pinned.
 through() {
     echo "upstream $1"
     printf '{"mcpServers":{"upstream":{"url":"%s","prefix":false,"protocolVersion":"%s"}}}' "$url" "$1" >"$scratch/mcp.json"
-    "$scripts/conformance.py" server "${@:2}" "${options[@]}" -- "$binaries/mcp-agent" serve --config "$scratch/mcp.json"
+    "$scripts/conformance.py" server "${@:2}" "${options[@]}" \
+        -- "$binaries/mcp-agent" serve --pin none --config "$scratch/mcp.json"
 }
 
 status=0

@@ -132,9 +132,20 @@ def small_calls_pile_up(role: str, transport: str, rig: Rig) -> None:
     pile_up(Target(rig, role, transport), 4_500, inside=0, between=60_000)
 
 
-@case(350, ROLES, ("stdio", "ws"))
+@case(350, ROLES, ["stdio"])
 def large_calls_pile_up(role: str, transport: str, rig: Rig) -> None:
     pile_up(Target(rig, role, transport), 60, inside=10 * MB, between=0)
+
+
+@case(540, ROLES)
+def large_calls_fill_a_socket(role: str, rig: Rig) -> None:
+    """WebSockets share the 512 MiB of `max_body_bytes`, and one that overruns it is closed."""
+    target = Target(rig, role, "ws")
+    with contextlib.suppress(ConnectionError):
+        for number in range(60):
+            target.peer.write(target.peer.framed(call("bootstrap_interval", SLOW, number) + b" " * 10 * MB))
+    expect(target.peer.receive(), "max_body_bytes")
+    target.check()
 
 
 @case(40, ROLES, ("stdio", "ws"))
