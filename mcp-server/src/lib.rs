@@ -18,6 +18,7 @@ mod handler;
 pub mod http;
 mod limits;
 mod prompt;
+mod registry;
 #[cfg(feature = "store")]
 mod replicas;
 mod resource;
@@ -43,8 +44,9 @@ pub use limits::Limits;
 pub use mcp_protocol as protocol;
 pub use mcp_rpc as rpc;
 pub use prompt::{IntoPrompt, Prompt};
+pub use registry::Item;
 pub use resource::{IntoContents, Resource};
-pub use server::{Item, Server};
+pub use server::Server;
 pub use stdio::serve_stdio;
 pub use stream::serve_io;
 #[cfg(feature = "tasks")]

@@ -1,7 +1,7 @@
 //! Files that a running server reads again when they change.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -20,7 +20,7 @@ impl<T> Watched<T> {
 
     /// `reload` gives the new value, or `None` to keep the one that it is shown.
     pub(crate) fn get(&self, reload: impl FnOnce(&T) -> Option<T>) -> Arc<T> {
-        let (checked, value) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (checked, value) = &mut *mcp_rpc::lock(&self.0);
         if checked.elapsed() >= INTERVAL {
             *checked = Instant::now();
             if let Some(new) = reload(value) {

@@ -115,7 +115,9 @@ async fn only_an_answer_ends_a_call() {
 #[tokio::test(start_paused = true)]
 async fn an_unreadable_answer_fails_its_call_alone() {
     let (connection, mut server) = Script::modern(Options { max_message_bytes: 1000, ..Options::default() }).await;
-    for (answer, cause) in [(json!({ "text": "x".repeat(200_000) }), "max_message_bytes"), (json!(7), "expected object")] {
+    for (answer, cause) in
+        [(json!({ "text": "x".repeat(200_000) }), "max_message_bytes"), (json!(7), "expected object")]
+    {
         let call = call(&connection, Context::default());
         server.answer("tools/call", answer).await;
         assert!(matches!(failure(call).await, Error::Invalid(message) if message.contains(cause)));

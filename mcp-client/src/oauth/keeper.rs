@@ -1,8 +1,7 @@
 //! Keeps the current login, in step with the other tasks and processes that use it.
 
-use std::sync::{MutexGuard, PoisonError};
-
 use futures::future::BoxFuture;
+use mcp_rpc::lock;
 
 use super::{
     Error, OAuth,
@@ -25,16 +24,10 @@ pub(super) struct Memory {
     turn: tokio::sync::Mutex<()>,
 }
 
-impl Memory {
-    fn login(&self) -> MutexGuard<'_, Option<Option<Login>>> {
-        self.login.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl OAuth {
     /// The tokens as this process last saw them.
     pub(super) fn held_tokens(&self) -> Result<Option<Tokens>, Error> {
-        if let Some(login) = &*self.memory.login() {
+        if let Some(login) = &*lock(&self.memory.login) {
             return Ok(login.as_ref().and_then(|login| login.tokens.clone()));
         }
         Ok(self.latest()?.and_then(|login| login.tokens))
@@ -42,7 +35,7 @@ impl OAuth {
 
     /// The login as any process last left it.
     pub(super) fn latest(&self) -> Result<Option<Login>, Error> {
-        let mut memory = self.memory.login();
+        let mut memory = lock(&self.memory.login);
         // The tokens of an unattended grant are in memory only.
         let only_here = self.is_unattended() && matches!(*memory, Some(Some(_)));
         if let Some(file) = self.file.as_ref().filter(|_| !only_here) {
@@ -115,14 +108,14 @@ impl OAuth {
 
 impl Exclusive<'_> {
     pub(super) fn save(&self, mut login: Login) -> Result<(), Error> {
-        let mut memory = self.oauth.memory.login();
+        let mut memory = lock(&self.oauth.memory.login);
         *memory = Some(Some(login.clone()));
         login.tokens.take_if(|_| self.oauth.is_unattended());
         self.file.as_ref().map_or(Ok(()), |file| file.write(&login))
     }
 
     pub(super) fn forget(&self) -> Result<(), Error> {
-        let mut memory = self.oauth.memory.login();
+        let mut memory = lock(&self.oauth.memory.login);
         *memory = Some(None);
         self.file.as_ref().map_or(Ok(()), Locked::remove)
     }

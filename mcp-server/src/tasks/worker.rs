@@ -17,7 +17,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{ledger::Ledger, record::State, run::Run};
 use crate::{
     Server,
-    server::{Registry, Settings},
+    registry::Registry,
+    server::Settings,
     store::{self, StoreError},
     tool::{ServedTool, cores},
 };
