@@ -35,6 +35,18 @@ check_licences() {
     cargo deny check licenses bans sources
 }
 
+# project NAME README CRATE…: builds the README's first sample in a new project that takes these crates from git.
+project() (
+    cargo new --quiet "$1"
+    cd "$1"
+    for crate in "${@:3}"; do
+        cargo add --quiet --git "file://$root" "$crate" --no-default-features
+    done
+    cargo add --quiet schemars serde serde_json tokio --features serde/derive,tokio/macros,tokio/rt-multi-thread
+    awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/$2" >src/main.rs
+    cargo build --quiet
+)
+
 # As users get it: from git, from an archive, and as a dependency.
 check_install() {
     archive=$(scripts/release-archive.sh)
@@ -46,13 +58,11 @@ check_install() {
         [ "$("$folder/mcp-agent" call calculate_stats numbers=1,2,6 stat=mean --server "s=$folder/stats-server")" = 3 ]
     done
 
-    cargo new --quiet calculator
-    cd calculator
-    cargo add --quiet --git "file://$root" mcp-server --no-default-features
-    cargo add --quiet schemars serde tokio --features serde/derive,tokio/macros,tokio/rt-multi-thread
-    awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' "$root/README.md" >src/main.rs
-    cargo build --quiet
-    [ "$(../installed/bin/mcp-agent call add a=1 b=2 --server "c=$CARGO_TARGET_DIR/debug/calculator")" = 3 ]
+    project calculator README.md mcp-server
+    [ "$(installed/bin/mcp-agent call add a=1 b=2 --server "c=$CARGO_TARGET_DIR/debug/calculator")" = 3 ]
+    project client-sample mcp-client/README.md mcp-client
+    project router-sample mcp-router/README.md mcp-router mcp-client stats-server
+    project agent-sample mcp-agent/README.md mcp-agent mcp-router
 }
 
 check_gateway() {
