@@ -10,8 +10,6 @@ pub const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilitie
 pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 /// On a request: asks for progress, which carries the same token.
 pub const PROGRESS_TOKEN: &str = "progressToken";
-/// On a request: W3C trace context.
-pub const TRACE_CONTEXT: [&str; 3] = ["traceparent", "tracestate", "baggage"];
 /// On a result: the server's [`Implementation`](crate::Implementation).
 pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 /// On the notifications and the result of `subscriptions/listen`: that request's id.

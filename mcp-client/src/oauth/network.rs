@@ -12,7 +12,10 @@ use tokio::sync::OnceCell;
 use url::{Host, Origin, Url};
 
 use super::{Error, zone::Zone};
-use crate::{Remote, remote::is_loopback};
+use crate::{
+    Remote,
+    remote::{is_loopback, read_up_to},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY: usize = 1 << 20;
@@ -186,15 +189,11 @@ async fn send(url: &Url, request: RequestBuilder) -> Result<reqwest::Response, E
     request.send().await.map_err(|error| Error::unreachable(url, error))
 }
 
-async fn read(url: Url, mut response: reqwest::Response) -> Result<Reply, Error> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| Error::unreachable(&url, error))? {
-        if body.len() + chunk.len() > MAX_BODY {
-            return Err(Error::request(&url, "the answer is over the limit of 1 MiB"));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Reply { url, status: response.status(), body })
+async fn read(url: Url, response: reqwest::Response) -> Result<Reply, Error> {
+    let status = response.status();
+    let body = read_up_to(MAX_BODY, response).await.map_err(|error| Error::unreachable(&url, error))?;
+    let body = body.ok_or_else(|| Error::request(&url, "the answer is over the limit of 1 MiB"))?;
+    Ok(Reply { url, status, body })
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use reqwest::{
 use tokio::time::timeout;
 use url::Url;
 
-use super::{dialer::Dialer, mirror::Mirror, origin, streams::SessionStream};
+use super::{dialer::Dialer, mirror::Mirror, origin, read_up_to, streams::SessionStream};
 use crate::{
     Options,
     link::{Carrier, Link, OpenLink},
@@ -130,21 +130,11 @@ impl Http {
         }
     }
 
-    async fn body(&self, mut response: Response, limit: usize) -> Result<Bytes, Error> {
-        let too_large = || {
+    async fn body(&self, response: Response, limit: usize) -> Result<Bytes, Error> {
+        let body = read_up_to(limit, response).await.map_err(|error| self.dialer.failure(error))?;
+        body.map(Bytes::from).ok_or_else(|| {
             Error::Invalid(format!("the server's answer is larger than the limit of {limit} bytes (max_message_bytes)"))
-        };
-        if response.content_length().is_some_and(|length| length > limit as u64) {
-            return Err(too_large());
-        }
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.dialer.failure(error))? {
-            if body.len() + chunk.len() > limit {
-                return Err(too_large());
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body.into())
+        })
     }
 
     async fn answer(&self, link: &Arc<Link>, id: &RequestId, response: Response, modern: bool) -> Result<(), Error> {

@@ -12,7 +12,7 @@ use std::{fmt, sync::Arc, time::Duration};
 pub use dialer::{Authorizer, BoxError, Challenge};
 use mcp_rpc::Error;
 use reqwest::{
-    Certificate, ClientBuilder,
+    Certificate, ClientBuilder, Response,
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
@@ -118,6 +118,21 @@ impl Remote {
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
     url.host_str().is_some_and(mcp_rpc::is_loopback)
+}
+
+/// A response's body, unless it is larger than `limit`.
+pub(crate) async fn read_up_to(limit: usize, mut response: Response) -> reqwest::Result<Option<Vec<u8>>> {
+    if response.content_length().is_some_and(|length| length > limit as u64) {
+        return Ok(None);
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
 }
 
 /// All that errors and logs say of a URL, whose path and query may hold a key.
