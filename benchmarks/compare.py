@@ -22,7 +22,7 @@ TIMED = "--seconds 0.3 --calls 200000"
 class Workload(NamedTuple):
     arguments: str
     metric: str = RATE
-    runs: int = 6
+    runs: int = 10
 
 
 WORKLOADS = {
@@ -106,7 +106,7 @@ def main() -> None:
                     side: program + task
                     for side, program in (peers | {"candidate": [str(binaries / "own-client")]}).items()
                 }
-                report(f"client_{era}_{window}", medians(clients, 4, seeded=False), RATE, "client_cpu_us_per_call")
+                report(f"client_{era}_{window}", medians(clients, 6, seeded=False), RATE, "client_cpu_us_per_call")
         return
     for name in options.only or (WORKLOADS | WIDE if options.wide else WORKLOADS):
         arguments, metric, runs = (WORKLOADS | WIDE)[name]
