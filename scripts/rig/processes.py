@@ -50,7 +50,7 @@ class Process:
         )
         assert self.child.stdin and self.child.stdout
         self.stdin, self.stdout, self.pid = self.child.stdin, self.child.stdout, self.child.pid
-        self.log, self.peak, self.capped, self.started = "", 0, "", time.monotonic()
+        self.log, self.peak, self.file_pages, self.capped, self.started = "", 0, 0, "", time.monotonic()
         self.logger = threading.Thread(target=self.read_log, daemon=True)
         self.logger.start()
         threading.Thread(target=self.watch, args=[self.started + seconds], daemon=True).start()
@@ -68,7 +68,9 @@ class Process:
 
     def measure(self) -> int:
         """The peak of resident memory so far, less the pages that are the program's own file."""
-        self.peak = max(self.peak, memory(self.pid, "VmHWM") - memory(self.pid, "RssFile"))
+        # Those pages stay in the peak after the kernel has dropped them, or the process has ended.
+        self.file_pages = max(self.file_pages, memory(self.pid, "RssFile"))
+        self.peak = max(self.peak, memory(self.pid, "VmHWM") - self.file_pages)
         return self.peak
 
     def port(self) -> int:
