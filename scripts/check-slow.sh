@@ -52,7 +52,8 @@ check_install() {
     archive=$(scripts/release-archive.sh)
     cd "$scratch"
     tar -xzf "$archive"
-    cargo install --locked --git "file://$root" --root installed mcp-agent stats-server
+    # In a target folder of its own, or cargo would take the archive's build for that of the clone.
+    cargo install --locked --git "file://$root" --root installed --target-dir clean mcp-agent stats-server
     for folder in installed/bin mcp-toolkit-*; do
         "$root/scripts/check-main-job.sh" "$folder/mcp-agent"
         [ "$("$folder/mcp-agent" call calculate_stats numbers=1,2,6 stat=mean --server "s=$folder/stats-server")" = 3 ]
