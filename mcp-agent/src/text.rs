@@ -1,7 +1,5 @@
 //! Shortening and cleaning text.
 
-use std::error::Error;
-
 /// The first `count` characters.
 pub(crate) fn head(text: &str, count: usize) -> &str {
     text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
@@ -24,9 +22,4 @@ pub(crate) fn abridge(text: &str, count: usize) -> String {
 pub(crate) fn legal(name: &str) -> String {
     let legal = name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' });
     if name.is_empty() { "_".into() } else { legal.collect() }
-}
-
-/// The words of the innermost error. Those around an HTTP client's say only that a request failed.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use mcp_protocol::{
     COMPLETE, ErrorObject, InputRequired, ListenParams, Object, RESULT_TYPE, Raw, Request, Response, Version, meta,
-    method::{self, CallTool, ListTools, Listen, ReadResource},
+    method::{self, CallTool, ListTools, Listen},
 };
 use mcp_rpc::{Context, Error, Service, async_trait};
 use tokio::time::{Instant, timeout};
@@ -158,7 +158,7 @@ impl Service for Connection {
         } else {
             call.clock = Some(Clock::start());
             // Listing sets nothing going that is a caller's own, and routers do it for nobody in particular.
-            call.counted = !method::is_cacheable(&request.method) || request.is::<ReadResource>();
+            call.counted = !method::is_listing(&request.method);
         }
         if call.counted {
             self.0.link.callers.count(&cx.caller);

@@ -112,6 +112,11 @@ pub fn is_cacheable(method: &str) -> bool {
     )
 }
 
+/// Whether the method only asks what a server offers: discovery, and the lists.
+pub fn is_listing(method: &str) -> bool {
+    is_cacheable(method) && method != ReadResource::NAME
+}
+
 /// How long a cacheable result stays fresh. A `ttlMs` that is missing or negative counts as 0.
 pub fn ttl_ms(result: &Response) -> u64 {
     result.get("ttlMs").and_then(|ttl| ttl.decode().ok()).unwrap_or(0)

@@ -47,7 +47,7 @@ impl Message {
     pub fn parse_lossy(bytes: Bytes) -> Result<Self, Malformed> {
         let bytes = without_mark(bytes);
         let text = ByteString::try_from(bytes.clone()).unwrap_or_else(|_| (*String::from_utf8_lossy(&bytes)).into());
-        parse_text(&text).or_else(|_| parse_text(&without_lone_surrogates(text)))
+        parse_text(&text).or_else(|malformed| parse_text(&without_lone_surrogates(&text).ok_or(malformed)?))
     }
 
     /// The members of a JSON-RPC batch, which only revision 2025-03-26 allows; `None` unless the bytes are an array of
@@ -200,8 +200,9 @@ fn nests_too_deeply(json: &[u8]) -> bool {
     false
 }
 
-/// JavaScript servers that cut text in the middle of an emoji send escapes that no Rust string can hold.
-fn without_lone_surrogates(text: ByteString) -> ByteString {
+/// JavaScript servers that cut text in the middle of an emoji send escapes that no Rust string can hold. `None` if
+/// there are none.
+fn without_lone_surrogates(text: &str) -> Option<ByteString> {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     let (mut repaired, mut at) = (None::<String>, 0);
     while let Some(offset) = text.as_bytes().get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
@@ -215,5 +216,5 @@ fn without_lone_surrogates(text: ByteString) -> ByteString {
             _ => 2,
         };
     }
-    repaired.map_or(text, ByteString::from)
+    repaired.map(ByteString::from)
 }

@@ -1,6 +1,6 @@
 //! Cuts JSON text into spans of its values, checking it on the way.
 //!
-//! jiter does the scanning, in half the time that serde_json takes to skip a value, or less.
+//! jiter does the scanning, since it skips a value faster than serde_json.
 
 use bytestring::ByteString;
 use jiter::{Jiter, JiterError, Peek};

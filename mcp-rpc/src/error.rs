@@ -42,3 +42,8 @@ impl From<Error> for ErrorObject {
         }
     }
 }
+
+/// The words of the innermost error. Those around an HTTP client's say only that a request failed.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -19,7 +19,7 @@ pub use async_trait::async_trait;
 pub use caller::{Caller, Principal};
 pub use context::{Context, Sink};
 pub use cycle::{Hop, Step};
-pub use error::Error;
+pub use error::{Error, root_cause};
 pub use lines::{Frame, Frames, Lines, MAX_MESSAGE_BYTES};
 pub use listing::Listing;
 pub use loopback::is_loopback;

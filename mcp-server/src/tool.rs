@@ -239,7 +239,7 @@ impl ServedTool {
     fn checked(&self, result: Response) -> Result<Response, HandlerError> {
         let Some(output) = &self.output else { return Ok(result) };
         let violation = match result.get("structuredContent") {
-            _ if result.get("isError").is_some_and(|flag| flag.as_str() == "true") => None,
+            _ if CallToolResult::failed_in(&result) => None,
             // A type can break its own schema in one way: a float that is not finite is written as `null`.
             Some(json) if output.typed && !json.as_str().contains("null") => None,
             Some(json) => output.validate(json).err(),

@@ -1,4 +1,4 @@
-use std::{error::Error as StdError, iter::successors};
+use mcp_server::rpc::root_cause;
 
 use reqwest::StatusCode;
 
@@ -34,8 +34,7 @@ impl From<reqwest::Error> for Error {
         }
         // The outer layers say only that a request failed, and quote a URL that may hold a password.
         let error = error.without_url();
-        let causes = successors(Some(&error as &dyn StdError), |&cause| cause.source());
-        let cause = causes.last().unwrap_or(&error).to_string();
+        let cause = root_cause(&error);
         if error.is_decode() { Self::Unreadable(cause) } else { Self::Unreachable(cause) }
     }
 }

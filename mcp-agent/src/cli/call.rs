@@ -97,7 +97,7 @@ pub(super) async fn call(args: CallArgs, router: &Router) -> Result<(), Failure>
 
 /// Prints a tool's result.
 pub(super) fn show(response: &Response, name: &str, output: &Output) -> Result<(), Failure> {
-    let failed = response.get("isError").is_some_and(|flag| flag.as_str() == "true");
+    let failed = CallToolResult::failed_in(response);
     let shown = if output.json {
         terminal::print_json(response).map_err(Failure::from)
     } else if failed {

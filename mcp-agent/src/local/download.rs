@@ -8,6 +8,7 @@ use std::{
 };
 
 use data_encoding::HEXLOWER;
+use mcp_rpc::root_cause;
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header::RANGE, redirect::Policy};
 use sha2::{Digest, Sha256};
 
@@ -16,7 +17,6 @@ use super::{
     error::Error,
     hub::{Progress, Report, Repository},
 };
-use crate::text::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Generous, because a mirror may fetch a whole file before it sends the first byte.

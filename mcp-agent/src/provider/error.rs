@@ -1,9 +1,10 @@
 //! How a provider fails, and what to do about it.
 
+use mcp_rpc::root_cause;
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
-use crate::{model::ModelError, text::root_cause};
+use crate::model::ModelError;
 
 /// Why a provider gave no turn.
 #[derive(Debug, thiserror::Error)]

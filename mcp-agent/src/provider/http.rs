@@ -9,6 +9,7 @@ use std::{
 use backon::{ExponentialBuilder, Retryable};
 use futures::StreamExt;
 use mcp_protocol::Raw;
+use mcp_rpc::root_cause;
 use reqwest::{
     Response, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap},
@@ -16,10 +17,7 @@ use reqwest::{
 use sse_stream::SseByteStream;
 
 use super::{Provider, ProviderError, Request, error::describe};
-use crate::{
-    model::{Delta, Deltas, Reply},
-    text::root_cause,
-};
+use crate::model::{Delta, Deltas, Reply};
 
 const RETRIES: usize = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);

@@ -7,7 +7,7 @@ mod session;
 use std::sync::Arc;
 
 use mcp_protocol::{
-    ErrorObject, InputRequired, Method, Object, Raw, Request, Response, Version,
+    ClientCapabilities, ErrorObject, InputRequired, Method, Object, Raw, Request, Response, Version,
     legacy::{Initialize, Ping, SetLevel, Subscribe, URL_ELICITATION_REQUIRED, Unsubscribe},
     meta,
     method::{CallTool, Discover, Elicit, GetPrompt, Listen, ReadResource},
@@ -70,9 +70,9 @@ impl Legacy {
         }
     }
 
-    /// Searching the text is quicker than splitting it, and a false match only takes the slower way.
+    /// A false match only takes the slower way.
     fn may_ask(&self, request: &Request, cx: &Context) -> bool {
-        let takes_questions = |text: &str| ["elicitation", "sampling", "roots"].iter().any(|kind| text.contains(kind));
+        let takes_questions = ClientCapabilities::may_take_questions;
         self.session.link.options.capabilities.iter().any(|(name, _)| takes_questions(name))
             || cx.meta.get(meta::CLIENT_CAPABILITIES).is_some_and(|declared| takes_questions(declared.as_str()))
             || request.params.get(InputRequired::STATE).is_some()

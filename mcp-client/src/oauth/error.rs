@@ -1,4 +1,4 @@
-use std::{error::Error as _, io, iter, path::PathBuf};
+use std::{io, path::PathBuf};
 
 /// Why a server could not be authorized. Text that came from a server is quoted and escaped.
 #[derive(Debug, thiserror::Error)]
@@ -53,9 +53,7 @@ impl Error {
 
     /// reqwest's own message says only that sending failed; the cause, such as a bad certificate, is further down.
     pub(super) fn unreachable(url: &url::Url, error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let cause = iter::successors(error.source(), |&cause| cause.source()).last();
-        Self::request(url, cause.unwrap_or(&error))
+        Self::request(url, mcp_rpc::root_cause(&error.without_url()))
     }
 
     pub(super) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {

@@ -1,9 +1,9 @@
 //! Sends HTTP requests with their credentials, and keeps those from going astray.
 
-use std::{error::Error as _, fmt, iter::successors, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use mcp_rpc::{Error, async_trait};
+use mcp_rpc::{Error, async_trait, root_cause};
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode,
     header::{AUTHORIZATION, HeaderMap, LOCATION, WWW_AUTHENTICATE},
@@ -181,10 +181,8 @@ fn unauthorized(error: BoxError) -> Error {
     Error::Unauthorized(error.to_string())
 }
 
-/// The innermost cause, which says most.
 fn causes(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    successors(error.source(), |&cause| cause.source()).last().map_or_else(|| error.to_string(), ToString::to_string)
+    root_cause(&error.without_url())
 }
 
 #[cfg(test)]

@@ -117,3 +117,10 @@ impl DiscoverResult {
         serde_json::from_value(self.extra.get("_meta")?.get(meta::SERVER_INFO)?.clone()).ok()
     }
 }
+
+impl ClientCapabilities {
+    /// Whether their JSON text names a kind of question. A search is quicker than decoding, but may match elsewhere.
+    pub fn may_take_questions(json: &str) -> bool {
+        ["elicitation", "sampling", "roots"].iter().any(|kind| json.contains(kind))
+    }
+}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 
 use super::{CacheScope, Content, Icon};
-use crate::Raw;
+use crate::{Raw, Response};
 
 views! {
     /// A tool's definition.
@@ -103,6 +103,11 @@ impl CallToolResult {
     /// Whether the tool failed.
     pub fn failed(&self) -> bool {
         self.is_error == Some(true)
+    }
+
+    /// As [`failed`](Self::failed), for a result that is not decoded.
+    pub fn failed_in(result: &Response) -> bool {
+        result.get("isError").is_some_and(|flag| flag.as_str() == "true")
     }
 
     /// The text blocks, one a line; if there are none, the structured content as JSON.

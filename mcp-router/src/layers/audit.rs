@@ -9,7 +9,7 @@ use std::{
 
 use mcp_protocol::{
     ErrorObject, Raw, Request,
-    method::{self, Complete, ReadResource},
+    method::{self, Complete},
 };
 use mcp_rpc::lock;
 use serde::Serialize;
@@ -123,6 +123,5 @@ impl Observer for AuditLog {
 }
 
 fn is_audited(request: &Request) -> bool {
-    let is_list = method::is_cacheable(&request.method) && !request.is::<ReadResource>();
-    !is_list && !request.is::<Complete>()
+    !method::is_listing(&request.method) && !request.is::<Complete>()
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use mcp_protocol::{ErrorObject, RESULT_TYPE, Request, Response, headers, method::Listen};
+use mcp_protocol::{CallToolResult, ErrorObject, RESULT_TYPE, Request, Response, headers, method::Listen};
 use mcp_rpc::{Caller, Context, Error, Service};
 use tracing::{Instrument, Span};
 
@@ -94,7 +94,7 @@ impl Outcome {
             Ok(result) => match result.text(RESULT_TYPE).as_deref() {
                 Some("input_required") => Self::InputRequired,
                 Some("task") => Self::Task,
-                _ if result.get("isError").is_some_and(|flag| flag.as_str() == "true") => Self::ToolError,
+                _ if CallToolResult::failed_in(result) => Self::ToolError,
                 _ => Self::Ok,
             },
             Err(Error::Rpc(error)) => Self::Error(error.code),

@@ -66,8 +66,10 @@ impl Router {
             if let Some(text) = discovery.instructions.filter(|text| !text.trim().is_empty())
                 && self.may_use(upstream, cx).await
             {
-                let heading = upstream.names.is_prefixed().then(|| format!("# Server `{}`\n\n", upstream.name()));
-                instructions.push(heading.map_or_else(|| text.clone(), |heading| heading + text.trim()));
+                instructions.push(match upstream.names.is_prefixed() {
+                    true => format!("# Server `{}`\n\n{}", upstream.name(), text.trim()),
+                    false => text,
+                });
             }
         }
         let mut result = Response::new()

@@ -1,7 +1,7 @@
 //! What a legacy server may ask of its caller. `initialize` fixes that for a connection, but a stateless caller says it
 //! anew on each request, and all anonymous ones share a seat.
 
-use mcp_protocol::Raw;
+use mcp_protocol::{ClientCapabilities, Raw};
 use serde_json::{Value, json};
 
 use crate::router::unite;
@@ -13,8 +13,7 @@ const FEATURES: [&str; 6] =
 /// Both sets of capabilities together, if `wanted` has a feature that `declared` lacks.
 pub(super) fn widened(declared: &Raw, wanted: &Raw) -> Option<Raw> {
     // This runs for every call, so it parses only what may hold a feature.
-    let may_ask = || ["elicitation", "sampling", "roots"].iter().any(|name| wanted.as_str().contains(name));
-    if declared == wanted || !may_ask() {
+    if declared == wanted || !ClientCapabilities::may_take_questions(wanted.as_str()) {
         return None;
     }
     let declared = parse(declared);
